@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .client.asynchronous import AsyncClient
+    from .client.blocking import Client
+    from .client.errors import RunFailed, ScrubjayError, Unreachable
+    from .client.reply import Event, Reply
     from .infra.settings import Settings
     from .server.app import create_app
-    from .server.client.asynchronous import AsyncClient
-    from .server.client.blocking import Client
-    from .server.client.errors import RunFailed, ScrubjayError, Unreachable
-    from .server.client.reply import Event, Reply
     from .tools.definition import OutcomeUnknown, ToolContext, ToolError, tool
 
 __all__ = [
@@ -32,10 +32,10 @@ __all__ = [
 _HOMES = {
     ".infra.settings": ["Settings"],
     ".server.app": ["create_app"],
-    ".server.client.asynchronous": ["AsyncClient"],
-    ".server.client.blocking": ["Client"],
-    ".server.client.errors": ["RunFailed", "ScrubjayError", "Unreachable"],
-    ".server.client.reply": ["Event", "Reply"],
+    ".client.asynchronous": ["AsyncClient"],
+    ".client.blocking": ["Client"],
+    ".client.errors": ["RunFailed", "ScrubjayError", "Unreachable"],
+    ".client.reply": ["Event", "Reply"],
     ".tools.definition": ["OutcomeUnknown", "ToolContext", "ToolError", "tool"],
 }
 

@@ -17,13 +17,13 @@ from knowledge_corpus import article, sentence
 from psycopg.types.json import Jsonb
 from recall_server import server, stores
 
-from scrubjay.infra.embedder import open_embedder
 from scrubjay.infra.formats import Document, Section
 from scrubjay.infra.migrate import migrate
 from scrubjay.infra.postgres import open_database
 from scrubjay.infra.settings import Settings
 from scrubjay.memory.knowledge import open_knowledge
 from scrubjay.memory.knowledge.chunks import chunks_of
+from scrubjay.models.embedder import open_embedder
 
 SECTIONS = 10
 QUERIES = 500

@@ -22,12 +22,12 @@ import httpx
 from pydantic import AwareDatetime, BaseModel, ConfigDict, SecretStr, TypeAdapter, ValidationError
 
 from scrubjay.infra.errors import SetupError
-from scrubjay.infra.model import ModelError
 from scrubjay.infra.settings import Settings
 from scrubjay.infra.settings.load import load_settings
 from scrubjay.infra.settings.models import require_model
 from scrubjay.memory import Memory
 from scrubjay.memory.batches import PATIENCE
+from scrubjay.models import ModelError
 from scrubjay.server.app import create_app
 
 Pattern = re.Pattern[str]

@@ -15,8 +15,8 @@ from model_server import expected_reply, marker
 from pydantic import SecretStr
 
 from scrubjay.infra.messages import Message
-from scrubjay.infra.model import open_models
 from scrubjay.infra.settings.models import ModelSettings
+from scrubjay.models import open_models
 
 TOKENS = 100
 HISTORY = [

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 from recall_server import Api, server, stores
 
-from scrubjay.infra.embedder import load_encoder
 from scrubjay.infra.settings.recall import RecallSettings
 from scrubjay.memory.recall.words import WordIndex, terms
+from scrubjay.models.embedder import load_encoder
 
 CATEGORIES = {1: "several pieces of evidence", 2: "time", 3: "inference", 4: "one piece of evidence"}
 

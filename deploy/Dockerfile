@@ -6,7 +6,7 @@ RUN python -m venv /opt/scrubjay/venv && pip install --no-cache-dir -c /source/c
 # The embedding model, and pg_dump for backups, so that a container downloads nothing when it starts.
 RUN HF_HOME=/tmp/hub python -c "\
 from scrubjay.infra.embedded import postgres_programs; \
-from scrubjay.infra.embedder import load_encoder; \
+from scrubjay.models.embedder import load_encoder; \
 from scrubjay.infra.settings import Settings; \
 postgres_programs(); load_encoder(Settings().embedding_model)"
 

@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 from ..infra.errors import SetupError
 from ..infra.migrate import open_migrated
-from ..infra.model import open_models
 from ..infra.settings import Settings
 from ..infra.settings.load import read_text
 from ..memory import open_memory
 from ..memory.knowledge import open_knowledge
 from ..memory.secrets import redact
+from ..models import open_models
 from ..nodes.agent import Agent
 from ..nodes.knowledge_tools import knowledge_tools
 from ..nodes.memory_tools import memory_tools

@@ -7,8 +7,8 @@ import orjson
 import structlog
 
 from ..infra import metrics
-from ..infra.model import Model, ModelError
 from ..infra.text import estimate_tokens
+from ..models import Model, ModelError
 
 log = structlog.get_logger()
 Item = TypeVar("Item")

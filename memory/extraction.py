@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 
 from psycopg.rows import DictRow
 
-from ..infra.model import Model
 from ..infra.postgres import Database
 from ..infra.text import storable
+from ..models import Model
 from . import prompts
 from .batches import as_json, clip, cost, drain, fitting, pieces, room
 from .facts import FactWriter, Source, Statement, digest, key, same_value, writing_facts

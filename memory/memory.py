@@ -8,9 +8,9 @@ from uuid import UUID
 
 from ..infra.errors import not_found
 from ..infra.messages import Message
-from ..infra.model import Model
 from ..infra.postgres import Database, Queries
 from ..infra.settings import Settings
+from ..models import Model
 from . import forgetting
 from .archive import Archive
 from .extraction import Extraction

@@ -13,9 +13,9 @@ from zoneinfo import ZoneInfo
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
-from ..infra.model import Model
 from ..infra.postgres import Database, Queries
 from ..infra.text import estimate_tokens, storable
+from ..models import Model
 from . import prompts
 from .batches import as_json, clip, cost, drain, fitting, pieces, room
 from .facts import writing_facts

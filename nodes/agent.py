@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from ..infra.model import Models
 from ..infra.postgres import Database
 from ..infra.settings import Settings
 from ..memory import Memory
 from ..memory.knowledge import Knowledge
+from ..models import Models
 from ..tools.toolbox import Toolbox
 
 

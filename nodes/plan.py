@@ -8,8 +8,8 @@ import orjson
 from langgraph.runtime import Runtime
 
 from ..infra.messages import Message, ToolCall, now
-from ..infra.model import ContextOverflow, ModelError, Reply
 from ..infra.text import estimate_tokens
+from ..models import ContextOverflow, ModelError, Reply
 from . import window
 from .context import Context
 from .events import MessageDelta, MessageReset, ReasoningDelta

@@ -8,7 +8,7 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, Field
 
 from ..infra.messages import Message, now
-from ..infra.model import ModelError
+from ..models import ModelError
 from . import window
 from .context import Context
 from .events import PlanChanged, text_events

@@ -11,8 +11,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ..infra.errors import Refusal
-from ..infra.model import ModelError
 from ..infra.text import storable
+from ..models import ModelError
 
 log = structlog.get_logger()
 

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("examples", "graph", "infra", "memory", "nodes", "server", "testing", "tools")
+SHIPPED = ("cli", "client", "examples", "graph", "infra", "memory", "models", "nodes", "server", "testing", "tools")
 
 
 def test_the_wheel_has_every_source_file_and_claims_one_name(tmp_path):
@@ -27,7 +27,7 @@ def test_the_wheel_has_every_source_file_and_claims_one_name(tmp_path):
 
 
 def test_importing_the_package_loads_no_library():
-    code = "import sys, scrubjay.server.cli; print(*sys.modules)"
+    code = "import sys, scrubjay.cli; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], check=True, capture_output=True, text=True, cwd="/"
     ).stdout.split()

@@ -3,8 +3,8 @@
 import time
 
 from ...infra.chroma import Collection
-from ...infra.embedder import Embedder
 from ...infra.postgres import Database
+from ...models.embedder import Embedder
 from ..recall.vectors import Progress
 from .chunks import searched_text
 

@@ -13,13 +13,13 @@ import structlog
 from psycopg.types.json import Jsonb
 
 from ...infra.chroma import ChromaDown, Collection, open_collection
-from ...infra.embedder import Embedder, EmbedderDown
 from ...infra.errors import Refusal, SetupError, not_found
 from ...infra.formats import SUFFIXES, Document, DocumentReader, Section, Unreadable
 from ...infra.formats.folders import document_name, documents_in
 from ...infra.loops import end_tasks, kept_running
 from ...infra.postgres import Database
 from ...infra.settings import Settings
+from ...models.embedder import Embedder, EmbedderDown
 from ..recall.vectors import Progress
 from .chunks import chunks_of
 from .indexing import index_chunks

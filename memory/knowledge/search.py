@@ -8,8 +8,8 @@ import numpy as np
 from psycopg.rows import DictRow
 
 from ...infra.chroma import ChromaDown, Collection
-from ...infra.embedder import Embedder, EmbedderDown
 from ...infra.postgres import Database
+from ...models.embedder import Embedder, EmbedderDown
 from ..recall.fusion import closeness, meaning_scores, unrelated_cosine
 from .keywords import Keywords
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ...infra.embedder import Embedder
+from ...models.embedder import Embedder
 
 _UNRELATED = [
     "I need to repaint the kitchen door",

@@ -14,12 +14,12 @@ import psycopg
 import structlog
 
 from ...infra.chroma import ChromaDown, Collection, open_collection
-from ...infra.embedder import Embedder, EmbedderDown, open_embedder
 from ...infra.errors import SetupError
 from ...infra.loops import kept_running
 from ...infra.postgres import Database
 from ...infra.settings import Settings
 from ...infra.text import estimate_tokens
+from ...models.embedder import Embedder, EmbedderDown, open_embedder
 from .cache import Cache
 from .fusion import unrelated_cosine
 from .index import KINDS, Entry, UserIndex

@@ -9,10 +9,10 @@ import numpy as np
 import structlog
 
 from ...infra.chroma import ChromaDown, Collection
-from ...infra.embedder import MAX_TOKENS, Embedder, EmbedderDown, LocalEmbedder
 from ...infra.loops import end_tasks
 from ...infra.postgres import Database
 from ...infra.text import estimate_tokens
+from ...models.embedder import MAX_TOKENS, Embedder, EmbedderDown, LocalEmbedder
 from ..batches import fitting
 from .index import Entry, UserIndex
 from .words import content_words

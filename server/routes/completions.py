@@ -14,8 +14,8 @@ from pydantic import BaseModel, Field
 
 from ...infra.errors import Refusal
 from ...infra.messages import Message, now
-from ...infra.model import ModelError
 from ...infra.text import storable
+from ...models import ModelError
 from ...nodes.events import Failed
 from ..identity import MAX_ID_LENGTH
 from ..protocols.approval_text import Wording

@@ -14,7 +14,7 @@ from psycopg.errors import ObjectNotInPrerequisiteState
 
 from ...graph.checkpointer import Checkpointer
 from ...infra.messages import Message, last_user_message, strictest
-from ...infra.model import ModelError
+from ...models import ModelError
 from ...nodes.agent import Agent
 from ...nodes.context import Background, Context
 from ...nodes.events import Failed, text_events

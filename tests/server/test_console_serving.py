@@ -11,9 +11,9 @@ import pytest
 from fastapi import FastAPI
 from support.servers import KEY, SCRUBJAY
 
+from scrubjay.cli.welcome import welcome
 from scrubjay.infra.settings import Settings
 from scrubjay.server.app import create_app
-from scrubjay.server.cli.welcome import welcome
 from scrubjay.server.identity import Authority
 
 CONSOLE = Path(__file__).parents[2] / "server" / "console"

@@ -7,8 +7,8 @@ import psycopg
 import pytest
 from support.servers import SCRUBJAY, as_environment, free_port
 
+from scrubjay.cli.checkup import checks
 from scrubjay.infra.errors import SetupError
-from scrubjay.server.checkup import checks
 from scrubjay.testing import ScriptedModel, call, fail, reply
 
 

@@ -13,8 +13,8 @@ import pytest
 from support.manual import PAGES, ROOT, examples
 from support.servers import KEY, SCRUBJAY, as_environment
 
+from scrubjay.cli import build_parser
 from scrubjay.infra.settings.load import load_settings
-from scrubjay.server.cli import build_parser
 from scrubjay.testing import call
 
 COMMANDS = [

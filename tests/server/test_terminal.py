@@ -13,8 +13,8 @@ import pytest
 from support.servers import KEY, SCRUBJAY, free_port, wait_for
 from support.tokens import token_for
 
+from scrubjay.cli import connection
 from scrubjay.infra.errors import SetupError
-from scrubjay.server.cli import connection
 from scrubjay.testing import call, fail, reply
 
 HOSTILE = "\x1b]0;title\x07\x1b[2J\x9b31m\r\u202e[bold]"

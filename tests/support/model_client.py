@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from scrubjay.infra.model import ModelError, open_models
 from scrubjay.infra.settings.models import ModelSettings
+from scrubjay.models import ModelError, open_models
 
 
 class Settings(ModelSettings, validate_by_name=True):

@@ -9,13 +9,13 @@ from support.documents import page, pdf
 from support.servers import free_port
 
 import scrubjay
-from scrubjay.infra.embedder import open_embedder
 from scrubjay.infra.errors import Refusal, SetupError
 from scrubjay.infra.formats import Document, Section
 from scrubjay.infra.settings import Settings
 from scrubjay.infra.text import estimate_tokens
 from scrubjay.memory.knowledge import open_knowledge
 from scrubjay.memory.knowledge.chunks import chunks_of
+from scrubjay.models.embedder import open_embedder
 from scrubjay.nodes.knowledge_tools import citation_owed
 
 HELP = Path(scrubjay.__file__).parent / "examples" / "support_desk" / "help"

@@ -5,10 +5,10 @@ import pytest_asyncio
 from support.databases import new_database
 from support.remembering import Person
 
-from scrubjay.infra.model import open_models
 from scrubjay.infra.postgres import open_database
 from scrubjay.infra.settings import Settings
 from scrubjay.memory import open_memory
+from scrubjay.models import open_models
 from scrubjay.testing import ScriptedModel
 
 CONTEXT_SIZE = 8192

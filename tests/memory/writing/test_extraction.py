@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from support.remembering import asked, days_ago, extractor, fact
 
-from scrubjay.infra.model import ModelError
+from scrubjay.models import ModelError
 from scrubjay.testing import fail
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

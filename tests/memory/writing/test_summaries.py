@@ -4,9 +4,9 @@ import threading
 import pytest
 from support.remembering import fact, parrot, summarizer
 
-from scrubjay.infra.model import ModelError
 from scrubjay.infra.text import estimate_tokens
 from scrubjay.memory.summaries import render
+from scrubjay.models import ModelError
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -1,0 +1,28 @@
+"""`scrubjay init`"""
+
+import shutil
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..infra.errors import SetupError
+
+_STARTER = Path(__file__).parents[1] / "examples" / "starter"
+_FILES = ("scrubjay.toml", "prompt.md", "tools.py")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", type=Path, default=Path(), help="Default: the current folder.")
+
+
+def run(arguments: Namespace) -> None:
+    folder: Path = arguments.folder
+    if taken := [name for name in _FILES if (folder / name).exists()]:
+        raise SetupError(f"{folder / taken[0]} is already there, so nothing was written. Name another folder.")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in _FILES:
+            shutil.copyfile(_STARTER / name, folder / name)
+    except OSError as error:
+        raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
+    print(f"Wrote {', '.join(_FILES)} to {folder.resolve()}.")
+    print("Name your model in scrubjay.toml, then run `scrubjay serve` in that folder.")
