@@ -29,9 +29,9 @@ def embedded_services(settings: "Settings") -> Iterator["Settings"]:
 
     # Chroma comes first, so that it loads while a new Postgres cluster is made.
     stores = {Chroma: settings.chroma_url, Redis: settings.redis_url, Postgres: settings.postgres_url}
-    services: list[Service] = [store(settings.data_dir) for store, url in stores.items() if not url]
+    services: list[Service] = [store(settings.data_dir, settings) for store, url in stores.items() if not url]
     if settings.local:
-        services.insert(0, Llama(settings.data_dir, settings.local, settings.context_size))
+        services.insert(0, Llama(settings.data_dir, settings, settings.local, settings.context_size))
     for service in services:
         service.install()
     with ExitStack() as stack:
@@ -45,12 +45,12 @@ def embedded_services(settings: "Settings") -> Iterator["Settings"]:
         yield settings.model_copy(update=changes)
 
 
-def postgres_programs() -> Path:
+def postgres_programs(conda_mirror: str | None = None) -> Path:
     """The folder with `pg_dump`, `pg_restore` and `psql`, which are downloaded if need be."""
     _require_unix()
     from .postgres import programs
 
-    return programs()
+    return programs(conda_mirror)
 
 
 def _require_unix() -> None:

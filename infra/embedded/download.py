@@ -1,4 +1,7 @@
-"""Run as `download.py SPEC WORK PREFIX`: builds WORK/prefix, ready to be moved to PREFIX, or prints why it cannot."""
+"""Run as `download.py SPEC WORK PREFIX`, with the channel on its standard input.
+
+It builds WORK/prefix, ready to be moved to PREFIX, or prints why it cannot.
+"""
 
 import asyncio
 import os
@@ -8,16 +11,16 @@ from pathlib import Path
 from rattler import Gateway, VirtualPackage, install, solve
 
 
-async def download(spec: str, work: Path, prefix: Path) -> None:
+async def download(channel: str, spec: str, work: Path, prefix: Path) -> None:
     gateway = Gateway(cache_dir=prefix.parent / "index", show_progress=True)
-    records = await solve(["conda-forge"], [spec], gateway, virtual_packages=VirtualPackage.detect())
+    records = await solve([channel], [spec], gateway, virtual_packages=VirtualPackage.detect())
     await install(records, work / "prefix", cache_dir=work / "packages", alternative_target_prefix=prefix)
 
 
 if __name__ == "__main__":
     status = 1
     try:
-        asyncio.run(download(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+        asyncio.run(download(sys.stdin.read(), sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
         status = 0
     except KeyboardInterrupt:
         print("it was interrupted", flush=True)

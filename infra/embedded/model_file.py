@@ -18,13 +18,13 @@ ENDING = re.compile(r"(-\d{5}-of-\d{5})?\.gguf$", re.IGNORECASE)
 FORMS = "--local takes a GGUF file, or a Hugging Face repository as OWNER/REPO or OWNER/REPO:QUANT."
 
 
-def model_file(model: str) -> Path:
+def model_file(model: str, mirror: str | None = None) -> Path:
     model = DEFAULT_MODEL if model == "default" else model
     with explained(f"Cannot read the model {model}", FORMS):
         path = Path(model).expanduser().absolute()
         repository = REPOSITORY.fullmatch(model)
         if repository and not path.is_file() and not ENDING.search(repository[1]):
-            path = _from_hub(repository[1], repository[2])
+            path = _from_hub(repository[1], repository[2], mirror)
         with path.open("rb") as file:
             if file.read(4) != b"GGUF":
                 raise SetupError(f"{path} is not a GGUF file. {FORMS}")
@@ -50,26 +50,27 @@ def choose_files(repository: str, names: list[str], quantization: str | None) ->
     return models[min(matches, key=len)]
 
 
-def _from_hub(repository: str, quantization: str | None) -> Path:
+def _from_hub(repository: str, quantization: str | None, mirror: str | None) -> Path:
     # Remembering the choice spares later starts the network.
     note = platformdirs.user_cache_path("scrubjay") / "models" / quote(f"{repository}:{quantization or ''}", safe="")
     with suppress(FileNotFoundError):
         paths = [Path(line) for line in note.read_text().splitlines()]
         if paths and all(path.is_file() for path in paths):
             return paths[0]
-    paths = _download(repository, quantization)
+    paths = _download(repository, quantization, mirror)
     note.parent.mkdir(parents=True, exist_ok=True)
     note.write_text("\n".join(map(str, paths)))
     return paths[0]
 
 
-def _download(repository: str, quantization: str | None) -> list[Path]:
-    from huggingface_hub import hf_hub_download, list_repo_files
+def _download(repository: str, quantization: str | None, mirror: str | None) -> list[Path]:
+    from .hub import open_hub  # Slow to import.
 
+    hub = open_hub(mirror)
     try:
-        names = choose_files(repository, list_repo_files(repository), quantization)
+        names = choose_files(repository, hub.list_repo_files(repository), quantization)
         print(f"Downloading {names[0]} from {repository} (first start only)", file=sys.stderr)
-        return [Path(hf_hub_download(repository, name)).absolute() for name in names]
+        return [Path(hub.hf_hub_download(repository, name)).absolute() for name in names]
     except SetupError:
         raise
     except Exception as error:  # The hub's client passes on the errors of several transports, with no common base.

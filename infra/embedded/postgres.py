@@ -39,8 +39,8 @@ CLUSTER += ["--locale=C", "--locale-provider=builtin", "--builtin-locale=C.UTF-8
 NOBODY = 65534
 
 
-def programs() -> Path:
-    return installed("postgres-18", "postgresql 18.*", for_another_account=os.geteuid() == 0)
+def programs(mirror: str | None) -> Path:
+    return installed("postgres-18", "postgresql 18.*", mirror, for_another_account=os.geteuid() == 0)
 
 
 class Postgres(Service):
@@ -52,7 +52,7 @@ class Postgres(Service):
     def install(self) -> None:
         if os.geteuid() == 0 and sys.platform != "linux":
             raise SetupError("Postgres refuses to run as root. Run this command without sudo.")
-        self.programs = programs()
+        self.programs = programs(self.mirrors.conda_mirror)
 
     def launch(self) -> None:
         data = self.folder / "data"

@@ -25,7 +25,7 @@ class Redis(Service):
     socket_folder = "."
 
     def install(self) -> None:
-        self.programs = installed("redis-8", "redis-server 8.*")
+        self.programs = installed("redis-8", "redis-server 8.*", self.mirrors.conda_mirror)
 
     def launch(self) -> None:
         options = [word for name, value in OPTIONS.items() for word in (f"--{name}", value)]

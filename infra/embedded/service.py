@@ -22,6 +22,7 @@ from typing import Any
 import psutil
 
 from ..errors import SetupError
+from ..settings.stores import MirrorSettings
 from .files import explained, is_locked, locked, make_private, short_path
 from .log import Log
 
@@ -41,7 +42,8 @@ class Service(ABC):
     # Commands can share the service only if they want the same variant of it.
     variant = ""
 
-    def __init__(self, data_dir: Path) -> None:
+    def __init__(self, data_dir: Path, mirrors: MirrorSettings | None = None) -> None:
+        self.mirrors = mirrors or MirrorSettings()
         self.folder = data_dir.expanduser().absolute() / self.name.lower()
         self.log = Log(self.folder / "log")
         # What all its users must agree on, such as its port. It stays the same for as long as there are any.

@@ -1,9 +1,12 @@
 """Asking a service whether it is up, without waiting for its client library to be imported."""
 
+import json
 import random
 import socket
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -34,6 +37,14 @@ def serves_http(pid: int | None, port: int, path: str) -> bool:
             for held in psutil.Process(pid).net_connections("tcp4")
         )
     return False
+
+
+def ask_json(port: int, key: str, path: str, body: dict[str, Any] | None = None) -> Any:
+    """The reply from a loopback port, whatever its status. A body makes the request a POST."""
+    with closing(HTTPConnection(LOOPBACK, port, timeout=30)) as connection:
+        method, content = ("POST", json.dumps(body)) if body else ("GET", None)
+        connection.request(method, path, content, {"Authorization": f"Bearer {key}"})
+        return json.load(connection.getresponse())
 
 
 def free_port() -> int:

@@ -1,12 +1,26 @@
-"""Where data lives."""
+"""Where data lives, and where the first start downloads from."""
 
 from pathlib import Path
 
 import platformdirs
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import AliasChoices, BaseModel, Field, SecretStr
+
+from .models import BaseUrl
 
 
-class StoreSettings(BaseModel):
+class MirrorSettings(BaseModel):
+    conda_mirror: BaseUrl | None = Field(
+        default=None, repr=False, description="The address of a mirror's conda-forge channel, for Postgres and Redis."
+    )
+    huggingface_mirror: BaseUrl | None = Field(
+        default=None,
+        repr=False,
+        validation_alias=AliasChoices("SCRUBJAY_HUGGINGFACE_MIRROR", "HF_ENDPOINT"),
+        description="A mirror of Hugging Face, for the embedding model and the local model.",
+    )
+
+
+class StoreSettings(MirrorSettings):
     data_dir: Path = Field(
         default_factory=lambda: platformdirs.user_data_path("scrubjay"), description="Data of the embedded services."
     )

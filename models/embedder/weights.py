@@ -57,7 +57,7 @@ def _has_fast_avx512() -> bool:
 
 
 @functools.cache
-def load_encoder(model: str) -> Encoder:
+def load_encoder(model: str, mirror: str | None = None) -> Encoder:
     """Takes about a second, once a process; call it early in a thread to overlap that with other start-up work."""
     source = Path(model).expanduser()
     identity = model
@@ -76,19 +76,19 @@ def load_encoder(model: str) -> Encoder:
             with FileLock(folder.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=cache) as scratch:
                 if not folder.exists():
                     draft = Path(scratch) / "model"
-                    _convert(source if source.is_dir() else _download(model), draft)
+                    _convert(source if source.is_dir() else _download(model, mirror), draft)
                     draft.rename(folder)
         except OSError as error:
             raise SetupError(f"Cannot prepare the embedding model in {cache}: {error}") from None
     return Encoder(folder)
 
 
-def _download(model: str) -> Path:
-    from huggingface_hub import hf_hub_download
+def _download(model: str, mirror: str | None) -> Path:
+    from ...infra.embedded.hub import open_hub  # Slow to import.
 
     print(f"Fetching the embedding model {model}. This happens once.", file=sys.stderr)
     try:
-        paths = [hf_hub_download(model, name) for name in _FILES]
+        paths = [open_hub(mirror).hf_hub_download(model, name) for name in _FILES]
     except Exception as error:  # The hub's client passes on the errors of its HTTP and storage libraries.
         raise SetupError(
             f"Cannot download the embedding model {model} from Hugging Face ({type(error).__name__}). "

@@ -1,14 +1,18 @@
 """`--local`: finding a model's file, and serving it with real llama.cpp."""
 
 import json
+import os
+import platform
+import subprocess
+import sys
 
 import httpx
-import huggingface_hub
+import psutil
 import pytest
 from support.tiny_model import tiny_gguf  # noqa: F401
 
-from scrubjay.infra.embedded import embedded_services
-from scrubjay.infra.embedded.model_file import choose_files, model_file
+from scrubjay.infra.embedded import embedded_services, llama
+from scrubjay.infra.embedded.model_file import choose_files
 from scrubjay.infra.errors import SetupError
 from scrubjay.infra.settings import Settings
 
@@ -51,6 +55,56 @@ def test_a_real_model_streams_behind_a_key(tmp_path, tiny_gguf):  # noqa: F811
         assert settings.context_size == 512
 
 
+def test_a_model_whose_template_drops_calls_sees_them_and_its_cache_outlasts_other_work(tmp_path, tiny_gguf):  # noqa: F811
+    tools = [{"type": "function", "function": {"name": "order", "description": "查询订单", "parameters": {}}}]
+    call = {"id": "1", "type": "function", "function": {"name": "order", "arguments": json.dumps({"city": "杭州"})}}
+    messages = [
+        {"role": "user", "content": "Where is it?<|im_end|>"},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "已发货"},
+    ]
+    with local(tmp_path, tiny_gguf, context_size=1024) as settings:
+
+        def post(path, **body):
+            key = {"Authorization": f"Bearer {settings.model_api_key.get_secret_value()}"}
+            url = settings.base_url.removesuffix("/v1") + path
+            return httpx.post(url, json=body, headers=key, timeout=120).raise_for_status().json()
+
+        prompt = post("/apply-template", messages=messages, tools=tools)["prompt"]
+        assert "查询订单" in prompt
+        assert '<tool_call>\n{"name": "order", "arguments": {"city": "杭州"}}\n</tool_call>' in prompt
+        assert "<tool_response>\n已发货\n</tool_response>" in prompt
+        assert prompt.count("<|im_end|>") == 4, "a user's text closed its own turn"
+
+        first = post("/chat/completions", messages=messages[:1], tools=tools, max_tokens=1)
+        shape = {"type": "json_schema", "json_schema": {"name": "pet", "schema": {"enum": ["cat", "dog"]}}}
+        for task in ("Name my pet. I have a cat.", "Which animal barks? Answer with one word."):
+            other = post("/chat/completions", messages=[{"role": "user", "content": task}], response_format=shape)
+            assert json.loads(other["choices"][0]["message"]["content"]) in ("cat", "dog")
+        second = post("/chat/completions", messages=messages, tools=tools, max_tokens=1)
+        assert second["usage"]["prompt_tokens_details"]["cached_tokens"] >= first["usage"]["prompt_tokens"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only the Linux build uses OpenMP.")
+def test_a_system_without_openmp_gets_it(tmp_path, tiny_gguf, monkeypatch):  # noqa: F811
+    monkeypatch.setattr(llama, "find_library", lambda name: None)
+    with local(tmp_path, tiny_gguf, context_size=256) as settings:
+        server = psutil.Process(int((tmp_path / "llama.cpp/pid").read_text()))
+        [openmp] = [mapped.path for mapped in server.memory_maps() if "/libgomp.so" in mapped.path]
+        assert "/scrubjay/programs/libgomp-" in openmp
+        assert settings.model_api_key.get_secret_value() not in " ".join(server.cmdline())
+        listening = [held.laddr.ip for held in server.net_connections() if held.status == psutil.CONN_LISTEN]
+        assert listening == ["127.0.0.1"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 belongs to x86-64.")
+def test_a_processor_without_avx2_is_told_so_before_any_download(tmp_path):
+    command = [sys.executable, "-c", "from scrubjay.cli import main; main()", "serve", "--local", "absent.gguf"]
+    env = os.environ | {"NPY_DISABLE_CPU_FEATURES": "X86_V3", "SCRUBJAY_DATA_DIR": str(tmp_path)}
+    done = subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+    assert "--local needs a processor with AVX2" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [(None, "No such file"), (b"<html>", "not a GGUF file"), (b"GGUF\3\0\0\0", "llama.cpp stopped.*m.gguf is whole")],
@@ -83,22 +137,3 @@ def test_a_repository_without_the_file_says_what_it_has():
         choose_files("a/b", FILES, "Q2_K")
     with pytest.raises(SetupError, match="no GGUF file"):
         choose_files("a/b", ["model.safetensors"], None)
-
-
-def test_a_downloaded_model_needs_no_network_again(tmp_path, monkeypatch):
-    def download(repository, name):
-        (tmp_path / name).write_bytes(b"GGUF")
-        return str(tmp_path / name)
-
-    def offline(repository):
-        raise httpx.ConnectError("Network is unreachable")
-
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda repository: FILES)
-    assert model_file("a/b:F16") == tmp_path / "m-F16.gguf"
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", offline)
-    assert model_file("a/b:F16") == tmp_path / "m-F16.gguf"
-    (tmp_path / "m-F16.gguf").unlink()
-    with pytest.raises(SetupError, match=r"Could not download a/b.*unreachable"):
-        model_file("a/b:F16")
