@@ -1,4 +1,4 @@
-"""A scripted OpenAI-compatible model, for testing an agent and its tools without a provider."""
+"""A scripted model server, for testing an agent and its tools without a provider."""
 
 from .answers import call, fail, raw, reply
 from .model import ScriptedModel

@@ -1,10 +1,9 @@
-"""What the scripted model can answer, and how each answer looks on the wire."""
+"""What the scripted model can answer."""
 
 import json
 import re
 import threading
-import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,35 +27,39 @@ class Reply:
     hold_after: int
     until: threading.Event | None
     finish: str | None
+    redacted: bool
 
-    def message(self) -> dict[str, Any]:
-        """The whole assistant message. Calls get new ids each time, so an answer can be used twice."""
-        message: dict[str, Any] = {"role": "assistant", "content": self.text or None}
-        if self.reasoning:
-            message["reasoning_content"] = self.reasoning
-        if self.calls:
-            message["tool_calls"] = [
-                {
-                    "id": f"call_{uuid.uuid4().hex[:24]}",
-                    "type": "function",
-                    "function": {"name": each.name, "arguments": each.arguments},
-                }
-                for each in self.calls
-            ]
-        return message
+    @property
+    def reasoning_tokens(self) -> int:
+        return len(words(self.reasoning))
+
+    @property
+    def tokens(self) -> int:
+        """One for each piece that Chat Completions streams."""
+        calls = sum(1 + len(fragments(each.arguments)) for each in self.calls)
+        return self.reasoning_tokens + len(words(self.text)) + calls
 
 
 @dataclass(frozen=True)
 class Failure:
     status: int
     message: str
-    code: str | None
-    retry_after: float | str | None
+    code: str | None = None
+    retry_after: float | str | None = None
+    param: str | None = None
+
+
+class Refusal(Exception):
+    """Raised for a request that the provider would not take."""
+
+    def __init__(self, message: str, *, status: int = 400, code: str | None = None, param: str | None = None) -> None:
+        super().__init__(message)
+        self.failure = Failure(status, message, code, param=param)
 
 
 @dataclass(frozen=True)
 class Raw:
-    chunks: Sequence[bytes]
+    chunks: Sequence[bytes | str | dict[str, Any]]
     status: int
     content_type: str
     delay: float
@@ -81,14 +84,16 @@ def reply(
     hold_after: int = 0,
     until: threading.Event | None = None,
     finish: str | None = "stop",
+    redacted: bool = False,
 ) -> Reply:
     """A reply, streamed a word at a time.
 
     It waits `first_delay` seconds before the first chunk and `delay` before each. With `until`, it pauses after
-    `hold_after` chunks until that event is set. `finish="length"` or `finish=None` makes it a cut-off reply.
+    `hold_after` chunks until that event is set. A `finish` of "length", "content_filter" or None cuts the reply off.
+    With `redacted`, Anthropic's wire sends the reasoning as a `redacted_thinking` block.
     """
     finish = "tool_calls" if calls and finish == "stop" else finish
-    return Reply(text, calls, reasoning, delay, first_delay, hold_after, until, finish)
+    return Reply(text, calls, reasoning, delay, first_delay, hold_after, until, finish, redacted)
 
 
 def fail(
@@ -98,7 +103,7 @@ def fail(
     code: str | None = None,
     retry_after: float | str | None = None,
 ) -> Failure:
-    """An HTTP error in OpenAI's format."""
+    """An HTTP error in the format of the wire that is asked."""
     return Failure(status, message, code, retry_after)
 
 
@@ -110,20 +115,17 @@ def raw(
     drop: bool = False,
 ) -> Raw:
     """Exactly these chunks: a dict as one event, text and bytes as they are. `drop` then breaks the connection."""
-    events = (f"data: {json.dumps(chunk)}\n\n" if isinstance(chunk, dict) else chunk for chunk in chunks)
-    return Raw([each.encode() if isinstance(each, str) else each for each in events], status, content_type, delay, drop)
+    return Raw(chunks, status, content_type, delay, drop)
 
 
-def deltas(message: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    """A message in the pieces that a provider streams."""
-    for field in ("reasoning_content", "content"):
-        for token in _TOKEN.findall(message.get(field) or ""):
-            yield {field: token}
-    for index, each in enumerate(message.get("tool_calls", ())):
-        arguments = each["function"]["arguments"]
-        yield {"tool_calls": [{**each, "index": index, "function": {**each["function"], "arguments": ""}}]}
-        for start in range(0, len(arguments), 16):
-            yield {"tool_calls": [{"index": index, "function": {"arguments": arguments[start : start + 16]}}]}
+def words(text: str) -> list[str]:
+    """Text in the pieces that a provider streams."""
+    return _TOKEN.findall(text)
+
+
+def fragments(arguments: str) -> list[str]:
+    """A call's arguments in the pieces that a provider streams."""
+    return [arguments[start : start + 16] for start in range(0, len(arguments), 16)]
 
 
 def emptiest(schema: dict[str, Any], root: dict[str, Any]) -> Any:

@@ -3,25 +3,31 @@
 import asyncio
 import inspect
 import json
+import re
 import socket
 import threading
+import uuid
 from collections import deque
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any, Self
+from functools import partial
+from typing import Any, Literal, Self
 
 import orjson
 import structlog
 from aiohttp import web
 from pydantic import BaseModel
 
-from .answers import Answer, Call, Failure, Raw, Reply, deltas, emptiest, fail, reply
-from .request import Request, find_fault
+from .answers import Answer, Call, Failure, Raw, Refusal, Reply, emptiest, fail, reply
+from .cache import PromptCache
+from .request import Request
+from .sending import send_failure, send_raw, send_reply
+from .wires import WIRES, Wire, access, chat
 
 log = structlog.get_logger()
 
 
 class ScriptedModel:
-    """An OpenAI-compatible server on loopback, in a thread, for as long as the `with` block lasts.
+    """A server for OpenAI's and Anthropic's APIs on loopback, in a thread, for as long as the `with` block lasts.
 
     A chat request gets the next answer of the script or, once that is used up, what `respond` returns. If there is
     neither, or a rule raises, the request fails, and so does the `with` block when it ends.
@@ -38,7 +44,14 @@ class ScriptedModel:
         alternate_roles: bool = False,
         unsupported: Collection[str] = (),
         keep_requests: bool = True,
+        apis: Collection[str] = tuple(WIRES),
+        tools_need_responses: bool = False,
+        blocked: Collection[str] = (),
+        truncate_at: int | None = None,
+        call_ids: Literal["kimi"] | None = None,
     ) -> None:
+        if unknown := set(apis) - WIRES.keys():
+            raise ValueError(f"`apis` takes a list of names from {list(WIRES)}, not {sorted(unknown)}.")
         self.port = port
         self.name = name
         self.api_key = api_key
@@ -48,6 +61,11 @@ class ScriptedModel:
         # Request parameters, or types of `response_format`, that get a 400.
         self.unsupported = unsupported
         self.keep_requests = keep_requests
+        self.apis = apis
+        self.tools_need_responses = tools_need_responses
+        self.blocked = blocked
+        self.truncate_at = truncate_at
+        self.call_ids = call_ids
 
         self.respond: Callable[[Request], Answer | Awaitable[Answer]] | None = None
         self.embed: Callable[[list[str]], Any] | None = None
@@ -57,7 +75,10 @@ class ScriptedModel:
         self.refused: list[str] = []
         # How many requests the client hung up on.
         self.aborted = 0
+        # How many Responses requests the provider would have stored.
+        self.stored = 0
 
+        self._cache = PromptCache()
         self._script: deque[Answer] = deque()
         self._structured: dict[str, Any] = {}
         self._mistakes: list[Exception] = []
@@ -75,10 +96,11 @@ class ScriptedModel:
         self._structured[name] = rule
 
     def reset(self) -> None:
-        """Forget the script, the rules and the requests, so that one model can serve many tests."""
+        """Forget the script, the rules, the requests and the cache, so that one model can serve many tests."""
         mistakes, self._mistakes = self._mistakes, []
         self.respond = None
-        self.aborted = 0
+        self.aborted = self.stored = 0
+        self._cache = PromptCache()
         for kept in (self._script, self._structured, self.requests, self.structured_requests, self.refused):
             kept.clear()
         if mistakes:
@@ -105,9 +127,13 @@ class ScriptedModel:
 
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application(client_max_size=64 << 20)
-        app.router.add_post("/v1/chat/completions", self._chat)
-        app.router.add_post("/v1/embeddings", self._embeddings)
-        app.router.add_get("/v1/models", self._models)
+        for root in ("/v1", "/openai/v1", "/openai/deployments/{deployment}"):
+            app.router.add_post(f"{root}/chat/completions", partial(self._complete, "chat"))
+            app.router.add_post(f"{root}/embeddings", self._embeddings)
+        for root in ("/v1", "/openai/v1", "/openai"):
+            app.router.add_post(f"{root}/responses", partial(self._complete, "responses"))
+            app.router.add_get(f"{root}/models", self._models)
+        app.router.add_post("/v1/messages", partial(self._complete, "anthropic"))
         runner = web.AppRunner(app, handler_cancellation=True, access_log=None, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=2048).start()
@@ -115,69 +141,103 @@ class ScriptedModel:
         await runner.cleanup()
 
     async def _models(self, http: web.Request) -> web.Response:
-        if refusal := self._check_key(http):
-            return _error(refusal)
+        api = "anthropic" if "anthropic-version" in http.headers else "chat"
+        if failure := access.find_fault(http, api, self.api_key):
+            return send_failure(WIRES[api], failure)
         return web.json_response({"object": "list", "data": [{"id": self.name, "object": "model"}]})
 
     async def _embeddings(self, http: web.Request) -> web.Response:
-        if refusal := self._check_key(http):
-            return _error(refusal)
+        if failure := access.find_fault(http, "chat", self.api_key):
+            return send_failure(chat, failure)
         if self.embed is None:
-            return _error(fail(404, "Set `embed` on the ScriptedModel to serve embeddings."))
+            return send_failure(chat, fail(404, "Set `embed` on the ScriptedModel to serve embeddings."))
         given = (await http.json())["input"]
         texts = [given] if isinstance(given, str) else given
         if not all(isinstance(text, str) for text in texts):
-            return _error(fail(400, "'input' must be strings."))
+            return send_failure(chat, fail(400, "'input' must be strings."))
         vectors = await _apply(self.embed, texts)
         if isinstance(vectors, Failure):
-            return _error(vectors)
+            return send_failure(chat, vectors)
         data = [
             {"object": "embedding", "index": index, "embedding": [float(number) for number in vector]}
             for index, vector in enumerate(vectors)
         ]
         return web.json_response({"object": "list", "model": self.name, "data": data})
 
-    async def _chat(self, http: web.Request) -> web.StreamResponse:
-        try:
-            request = Request(orjson.loads(await http.read()), http.headers)
-        except orjson.JSONDecodeError:
-            return _error(fail(400, "The body is not valid JSON."))
-        if refusal := self._check_key(http) or self._check(request):
+    async def _complete(self, api: str, http: web.Request) -> web.StreamResponse:
+        wire = WIRES[api]
+        if api not in self.apis:
+            return send_failure(WIRES[next(iter(self.apis), "chat")], access.not_found(http))
+        request = access.find_fault(http, api, self.api_key) or self._read(api, http, await http.read())
+        if isinstance(request, Failure):
             if self.keep_requests:
-                self.refused.append(refusal.message)
-            return _error(refusal)
+                self.refused.append(request.message)
+            return send_failure(wire, request)
+        self.stored += api == "responses" and request.body.get("store") is not False
+        prefixes = {}
         if self.keep_requests:
+            prefixes = self._cache.look_up(request, *wire.cache_points(request))
             (self.structured_requests if request.schema else self.requests).append(request)
         try:
             match answer := await self._answer(request):
                 case Failure():
-                    return _error(answer)
+                    return send_failure(wire, answer)
                 case Raw():
-                    return await _send_raw(http, answer)
+                    return await send_raw(http, wire, answer)
                 case Reply():
-                    return await _send_reply(http, request, answer)
+                    self._cache.keep(prefixes)
+                    return await send_reply(http, wire, request, answer, self._new_call_ids(wire, request, answer))
         except (asyncio.CancelledError, ConnectionError):
             if not self._stop.is_set():
                 self.aborted += 1
             raise asyncio.CancelledError from None
 
-    def _check_key(self, http: web.Request) -> Failure | None:
-        given = http.headers.get("Authorization", "").removeprefix("Bearer ")
-        if self.api_key and given != self.api_key:
-            # Real providers echo the key too, which is how it gets into logs.
-            return fail(401, f"Incorrect API key provided: {given}", code="invalid_api_key")
-        return None
+    def _read(self, api: str, http: web.Request, body: bytes) -> Request | Failure:
+        wire = WIRES[api]
+        try:
+            request = Request(orjson.loads(body), http.headers, api, http.path)
+            wire.read(request)
+            self._check_calls(wire, request)
+            self._check_options(request)
+            if self.truncate_at and request.tokens > self.truncate_at:
+                request = request.truncated(self.truncate_at)
+            if self.context_size and request.tokens > self.context_size:
+                return wire.overflow(request.tokens, self.context_size)
+        except Refusal as refusal:
+            return refusal.failure
+        except orjson.JSONDecodeError:
+            return fail(400, "The body is not valid JSON.")
+        except (LookupError, TypeError, AttributeError, ValueError) as error:
+            return fail(400, f"This is not a valid request: {error!r}")
+        return request
 
-    def _check(self, request: Request) -> Failure | None:
-        if fault := find_fault(request, require_reasoning=self.require_reasoning, alternate_roles=self.alternate_roles):
-            return fail(400, fault)
+    def _check_calls(self, wire: Wire, request: Request) -> None:
+        for message in request.messages:
+            for call in message.get("tool_calls") or ():
+                if self.call_ids != "kimi":
+                    wire.check_call_id(call["id"])
+                elif not re.fullmatch(rf"functions\.{re.escape(call['function']['name'])}:\d+", call["id"]):
+                    raise Refusal(f"Tool call id {call['id']!r} does not have the form functions.NAME:INDEX.")
+
+    def _check_options(self, request: Request) -> None:
+        if self.require_reasoning and request.api == "chat":
+            chat.require_reasoning(request)
+        if self.tools_need_responses and request.api == "chat":
+            chat.refuse_tools(request)
+        if self.alternate_roles:
+            chat.require_alternation(request)
         for name in self.unsupported:
-            if name in request.body or name == request.body.get("response_format", {}).get("type"):
-                return fail(400, f"Unsupported parameter: '{name}'.", code="unsupported_parameter")
-        if self.context_size and request.tokens > self.context_size:
-            message = f"This model's maximum context length is {self.context_size} tokens; you sent {request.tokens}."
-            return fail(400, message, code="context_length_exceeded")
-        return None
+            if name in request.body or name == request.response_format.get("type"):
+                raise Refusal(f"Unsupported parameter: '{name}'.", code="unsupported_parameter", param=name)
+        if any(word in request.text for word in self.blocked):
+            raise Refusal("Content Exists Risk", code="invalid_request_error")  # As DeepSeek words it.
+
+    def _new_call_ids(self, wire: Wire, request: Request, answer: Reply) -> list[str]:
+        if self.call_ids != "kimi":
+            return [f"{wire.CALL_PREFIX}_{uuid.uuid4().hex[:24]}" for _ in answer.calls]
+        # Kimi numbers a call by how many it can see before it.
+        earlier = sum(len(message.get("tool_calls") or ()) for message in request.messages)
+        return [f"functions.{each.name}:{index}" for index, each in enumerate(answer.calls, earlier)]
 
     async def _answer(self, request: Request) -> Reply | Failure | Raw:
         try:
@@ -217,70 +277,3 @@ class ScriptedModel:
 async def _apply(rule: Any, argument: Any) -> Any:
     value = rule(argument) if callable(rule) else rule
     return await value if inspect.isawaitable(value) else value
-
-
-def _error(failure: Failure) -> web.Response:
-    headers = {} if failure.retry_after is None else {"Retry-After": str(failure.retry_after)}
-    body = {"error": {"message": failure.message, "code": failure.code}}
-    return web.json_response(body, status=failure.status, headers=headers)
-
-
-async def _send_raw(http: web.Request, answer: Raw) -> web.StreamResponse:
-    response = web.StreamResponse(status=answer.status, headers={"Content-Type": answer.content_type})
-    await response.prepare(http)
-    for chunk in answer.chunks:
-        await response.write(chunk)
-        await asyncio.sleep(answer.delay)
-    if answer.drop and http.transport:
-        http.transport.close()
-    return response
-
-
-async def _send_reply(http: web.Request, request: Request, answer: Reply) -> web.StreamResponse:
-    message = answer.message()
-    pieces = list(deltas(message))
-    usage = {"prompt_tokens": request.tokens, "completion_tokens": len(pieces)}
-    usage["total_tokens"] = sum(usage.values())
-    head = {"id": "chatcmpl-scripted", "created": 0, "model": request.body.get("model")}
-    await asyncio.sleep(answer.first_delay)
-    if not request.body.get("stream"):
-        await _hold(answer.until)
-        choice = {"index": 0, "message": message, "finish_reason": answer.finish}
-        return web.json_response({**head, "object": "chat.completion", "choices": [choice], "usage": usage})
-
-    def event(**fields: Any) -> bytes:
-        chunk = {**head, "object": "chat.completion.chunk", **fields}
-        try:
-            return b"data: %b\n\n" % orjson.dumps(chunk)
-        except TypeError:  # A lone surrogate, which a test may well want to send.
-            return f"data: {json.dumps(chunk)}\n\n".encode()
-
-    def step(delta: dict[str, Any], finish: str | None = None) -> bytes:
-        return event(choices=[{"index": 0, "delta": delta, "finish_reason": finish}])
-
-    response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-    await response.prepare(http)
-    # Chunks with no pause between them go out in one write.
-    ready = [step({"role": "assistant", "content": ""})]
-    for index, delta in enumerate([*pieces, None]):
-        held = answer.until if index == min(answer.hold_after, len(pieces)) else None
-        if held or (answer.delay and delta):
-            await response.write(b"".join(ready))
-            ready.clear()
-            await _hold(held)
-            await asyncio.sleep(answer.delay)
-        if delta:
-            ready.append(step(delta))
-    if answer.finish:
-        ready.append(step({}, answer.finish))
-        if request.body.get("stream_options", {}).get("include_usage"):
-            ready.append(event(choices=[], usage=usage))
-        ready.append(b"data: [DONE]\n\n")
-    await response.write_eof(b"".join(ready))
-    return response
-
-
-async def _hold(until: threading.Event | None) -> None:
-    # Polled, because a thread that waits on the event could not be cancelled when the client hangs up.
-    while until and not until.is_set():  # noqa: ASYNC110
-        await asyncio.sleep(0.005)

@@ -1,37 +1,44 @@
-"""A request to the scripted model, and the faults for which a real provider would refuse it."""
+"""A request to the scripted model, in one form for every wire."""
 
 import json
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ..infra.text import estimate_tokens
+import orjson
 
-_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-_FIELDS = {
-    "system": {"role", "content", "name"},
-    "user": {"role", "content", "name"},
-    "assistant": {"role", "content", "name", "refusal", "tool_calls"}
-    | {"reasoning", "reasoning_content", "reasoning_details", "extra_content"},
-    "tool": {"role", "content", "tool_call_id"},
-}
+from ..infra.text import estimate_tokens
 
 
 @dataclass
 class Request:
+    """`body` is what was sent. The messages, tools and schema have the Chat Completions form on every wire."""
+
     body: dict[str, Any]
     headers: Mapping[str, str] = field(repr=False)
+    api: str = "chat"
+    path: str = "/v1/chat/completions"
+    # The texts of the reasoning that came back.
+    reasoning: list[str] = field(default_factory=list)
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    # What the model reads, as a Chat Completions body, where that is not `body` itself.
+    translated: dict[str, Any] | None = field(default=None, repr=False)
+    token_limit: int | None = field(default=None, repr=False)
 
     @property
     def messages(self) -> list[dict[str, Any]]:
-        """In OpenAI's format, with the system message."""
-        return self.body["messages"]
+        """With the system message."""
+        return (self.translated or self.body)["messages"]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
-        return self.body.get("tools", [])
+        return (self.translated or self.body).get("tools") or []
+
+    @property
+    def response_format(self) -> dict[str, Any]:
+        return (self.translated or self.body).get("response_format") or {}
 
     @property
     def tool_names(self) -> list[str]:
@@ -56,20 +63,22 @@ class Request:
     @cached_property
     def text(self) -> str:
         """The whole prompt: every message, with the arguments of its calls."""
-        parts = []
-        for message in self.messages:
-            parts.append(_text(message))
-            parts.extend(call["function"]["arguments"] for call in message.get("tool_calls", ()))
-        return "\n".join(parts)
+        return "\n".join(map(whole_text, self.messages))
 
     @cached_property
     def tokens(self) -> int:
-        return estimate_tokens(self.text)
+        """The size of the prompt and the tools."""
+        tokens = estimate_tokens(self.text) + self._tool_tokens
+        return min(tokens, self.token_limit or tokens)
+
+    @cached_property
+    def _tool_tokens(self) -> int:
+        return estimate_tokens(orjson.dumps(self.tools).decode()) if self.tools else 0
 
     @cached_property
     def schema(self) -> dict[str, Any] | None:
         """The JSON Schema of a structured call: in `response_format`, or else the system message's last line."""
-        if named := self.body.get("response_format", {}).get("json_schema"):
+        if named := self.response_format.get("json_schema"):
             return {**named["schema"], "title": named["name"]}
         try:
             schema = json.loads(self.system.rpartition("\n")[2])
@@ -77,67 +86,22 @@ class Request:
             return None
         return schema if isinstance(schema, dict) and {"title", "properties"} <= schema.keys() else None
 
+    def truncated(self, limit: int) -> "Request":
+        """What Ollama keeps: the tools, the system message, the last message, and the latest others that fit."""
+        system = [each for each in self.messages[:-1] if each["role"] == "system"]
+        *earlier, last = (each for each in self.messages if not any(each is kept for kept in system))
+        room = limit - self._tool_tokens - sum(estimate_tokens(whole_text(each)) for each in [*system, last])
+        start = len(earlier)
+        while start and (room := room - estimate_tokens(whole_text(earlier[start - 1]))) >= 0:
+            start -= 1
+        kept = {**(self.translated or self.body), "messages": [*system, *earlier[start:], last]}
+        return replace(self, translated=kept, token_limit=limit)
+
+
+def whole_text(message: dict[str, Any]) -> str:
+    return "\n".join([_text(message), *(call["function"]["arguments"] for call in message.get("tool_calls") or ())])
+
 
 def _text(message: dict[str, Any]) -> str:
     content = message.get("content") or ""
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
-
-
-def find_fault(request: Request, *, require_reasoning: bool, alternate_roles: bool) -> str | None:
-    try:
-        return (
-            _fault_in_tools(request)
-            or _fault_in_messages(request.messages, require_reasoning)
-            or (_fault_in_roles(request.messages) if alternate_roles else None)
-        )
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
-        return f"This is not a valid chat completion request: {error!r}"
-
-
-def _fault_in_tools(request: Request) -> str | None:
-    if request.body.get("tools") == []:
-        return "'tools' may not be an empty array."
-    names = request.tool_names
-    if len(set(names)) < len(names):
-        return "Tool names must be unique."
-    return next((f"Illegal tool name {name!r}." for name in names if not _TOOL_NAME.fullmatch(name)), None)
-
-
-def _fault_in_messages(messages: list[dict[str, Any]], require_reasoning: bool) -> str | None:
-    if not messages:
-        return "'messages' may not be empty."
-    seen: set[str] = set()
-    unanswered: set[str] = set()
-    for index, message in enumerate(messages):
-        role, calls, where = message["role"], message.get("tool_calls"), f"messages[{index}]"
-        if unknown := message.keys() - _FIELDS[role]:
-            return f"{where} has unknown fields: {sorted(unknown)}."
-        if role == "system" and index:
-            return f"{where}: a system message must come first."
-        if calls == [] or not (calls or isinstance(message.get("content"), str | list)):
-            return f"{where} needs content or at least one tool call."
-        if role == "tool":
-            if message["tool_call_id"] not in unanswered:
-                return f"{where}: a tool result must answer a tool call of the preceding assistant message."
-            unanswered.remove(message["tool_call_id"])
-        elif unanswered:
-            break
-        if calls and require_reasoning and "reasoning_content" not in message:
-            return f"Missing `reasoning_content` in {where}: it must be passed back with tool calls."
-        for call in calls or ():
-            if not call["id"] or call["id"] in seen:
-                return f"{where}: empty or duplicate tool call id {call['id']!r}."
-            if not _TOOL_NAME.fullmatch(call["function"]["name"]):
-                return f"{where}: illegal tool name {call['function']['name']!r}."
-            if not isinstance(json.loads(call["function"]["arguments"]), dict):
-                return f"{where}: a call's arguments must be a JSON object."
-            seen.add(call["id"])
-            unanswered.add(call["id"])
-    return f"Every tool call must be followed by its result. Unanswered: {sorted(unanswered)}." if unanswered else None
-
-
-def _fault_in_roles(messages: list[dict[str, Any]]) -> str | None:
-    spoken = [each["role"] for each in messages if each["role"] in ("user", "assistant") and "tool_calls" not in each]
-    if any((role == "user") != (index % 2 == 0) for index, role in enumerate(spoken)):
-        return "Conversation roles must alternate user/assistant/user/assistant."
-    return None
