@@ -7,7 +7,7 @@ from pathlib import Path
 from ..infra.errors import SetupError
 
 _STARTER = Path(__file__).parents[1] / "examples" / "starter"
-_FILES = ("scrubjay.toml", "prompt.md", "tools.py")
+_FILES = ("scrubjay.toml", "prompt.md", "tools.py", "dialogues.yaml")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,3 +26,4 @@ def run(arguments: Namespace) -> None:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
     print(f"Wrote {', '.join(_FILES)} to {folder.resolve()}.")
     print("Name your model in scrubjay.toml, then run `scrubjay serve` in that folder.")
+    print("`scrubjay eval dialogues.yaml` checks how the agent behaves with that model.")

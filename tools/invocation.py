@@ -8,7 +8,7 @@ import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import structlog
 from pydantic_core import to_json
@@ -38,6 +38,10 @@ class Outcome(NamedTuple):
 
 
 class Invoker:
+    # `scrubjay eval` sets this, to put a stand-in in the place of each write. It holds for the whole process and is
+    # asked at the moment of each call, so no task, job, edit or tool that arrives later can get past it.
+    substitute: ClassVar[Callable[[Tool], Tool] | None] = None
+
     def __init__(self, max_chars: int, redact: Redactor) -> None:
         self._max_chars = max_chars
         self._redact = redact
@@ -53,6 +57,8 @@ class Invoker:
         on_late: Callable[[Outcome], Awaitable[None]] | None = None,
     ) -> Outcome:
         """Never raises for the tool's faults. `on_late` gets the true outcome of a write that outlived its timeout."""
+        if Invoker.substitute:
+            tool = Invoker.substitute(tool)
         named = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": tool.name}
         with span(f"execute_tool {tool.name}", named) as attributes, metrics.TOOL.labels(tool.name).time():
             outcome = await self._in_time(tool, args, context, on_late)

@@ -1,0 +1,1 @@
+"""`scrubjay eval`: reading dialogues, playing them against a temporary server, and checking what happened."""
