@@ -91,8 +91,8 @@ def replacement(own: str, render: Render) -> str | None:
         if only_grows or '<tool_call>\n{"name": "weather"' not in third:
             return None
     # Thinking is off, so the template of a model that can think has opened the reply with an empty thought.
-    end_of_thinking = opening.rpartition(ASSISTANT)[2].partition("<think>\n")[2]
-    if end_of_thinking and "</think>" not in end_of_thinking:
+    _, thinks, thought = opening.rpartition(ASSISTANT)[2].partition("<think>")
+    if thinks and "</think>" not in thought:
         return None  # This model always thinks, and its own template knows how.
     # A small model calls tools far more reliably after the very words that it was trained with.
     words = re.search(r"Be brief\.\s*(.*)<tools>\n.*\n</tools>(.*?<tool_call>.*?)<\|im_end\|>", first, re.DOTALL)
@@ -100,7 +100,7 @@ def replacement(own: str, render: Render) -> str | None:
     values = {
         "before_tools": f"{before}<tools>\n",
         "after_tools": f"</tools>{after}",
-        "end_of_thinking": end_of_thinking,
+        "end_of_thinking": thought.removeprefix("\n"),
     }
     lines = [f"{{%- set {name} = {json.dumps(value, ensure_ascii=False)} -%}}" for name, value in values.items()]
     return "\n".join([*lines, HERMES])
