@@ -16,8 +16,10 @@ class ToolCall(TypedDict):
     args: dict[str, Any]
     # Set when the model finished the call but its arguments were not a JSON object.
     malformed: NotRequired[str]
-    # Fields that the provider wants back with this call, such as a thought signature.
+    # The provider's own `id` for this call, where ours differs.
     provider: NotRequired[dict[str, Any]]
+    # Set when the call was read out of the reply's text. Such a write always asks.
+    from_text: NotRequired[bool]
     # Who was asked to approve it.
     approver: NotRequired[Approver]
 
@@ -32,6 +34,9 @@ class Message(TypedDict):
     seq: NotRequired[int]
     # A speaker's name, or the tool's name on a result.
     name: NotRequired[str]
+
+    # Set when the provider's content filter refused its text, which is then in no prompt and no memory.
+    refused: NotRequired[bool]
 
     # On a message that opens a turn. `memory` is left out where it is on.
     timezone: NotRequired[str]

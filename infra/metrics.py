@@ -65,6 +65,8 @@ MEMORY_WRITE_FAILURES = _counter(
 
 MODEL_REQUESTS = _counter("model_requests", "Requests to a model: ok, or the error's code.", model=[], outcome=[])
 TOKENS = _counter("tokens", "Tokens of all model calls, background work included.", model=[], direction=[])
+CACHED_TOKENS = _counter("cached_tokens", "Input tokens that the provider read from its cache.", model=[])
+REASONING_TOKENS = _counter("reasoning_tokens", "Output tokens that were reasoning.", model=[])
 TOOL = _seconds("tool", "A tool's own code.", "tool")
 TOOL_CALLS = _counter("tool_calls", "Calls that reached a tool.", tool=[], status=[])
 JOB_FAILURES = _counter("job_failures", "Failed attempts of background jobs.", task=[])

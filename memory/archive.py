@@ -64,6 +64,7 @@ class ImportedMessage(Part):
     memories: list[Marks] = []
     recalled: list[UUID] | None = None
     stopped: bool | None = None
+    refused: bool | None = None
     notice: Line | None = None
     author: Literal["agent", "operator"] | None = None
     tool_calls: Annotated[list[ToolCall], BeforeValidator(storable)] | None = None

@@ -64,12 +64,8 @@ def room(model: Model, instructions: str) -> int:
     return max(400, min(8000, model.context_size - model.max_reply_tokens - estimate_tokens(instructions) - schema))
 
 
-def as_json(value: Any) -> str:
-    return orjson.dumps(value).decode()
-
-
 def cost(value: Any) -> int:
-    return estimate_tokens(as_json(value)) + 3
+    return estimate_tokens(orjson.dumps(value).decode()) + 3
 
 
 def fitting(items: list[Item], size: Callable[[Item], int], tokens: int) -> list[Item]:

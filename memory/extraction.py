@@ -13,7 +13,7 @@ from ..infra.postgres import Database
 from ..infra.text import storable
 from ..models import Model
 from . import prompts
-from .batches import as_json, clip, cost, drain, fitting, pieces, room
+from .batches import clip, cost, drain, fitting, pieces, room
 from .facts import FactWriter, Source, Statement, digest, key, same_value, writing_facts
 from .forgetting import hide_turns
 from .notes import file_note
@@ -99,7 +99,7 @@ class Extraction:
                 "known": [{"n": n, **_shown(fact)} for n, fact in enumerate(known, 1)],
                 "messages": [{"n": n, **said.shown()} for n, said in enumerate(part, 1)],
             }
-            answer = await self.model.structured(prompts.EXTRACTION, as_json(question), prompts.Extraction)
+            answer = await self.model.structured_from(prompts.EXTRACTION, question, prompts.Extraction)
             for fact in answer.facts:
                 if checked := _check(fact, part, known):
                     found[batch[checked[0]]].append(checked[1])

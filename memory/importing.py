@@ -116,7 +116,7 @@ class Importing:
             if message.role == "user":
                 mode = message.memory or "on"
             is_speech = message.role in ("user", "assistant") and not message.tool_calls and not message.notice
-            if is_speech and mode == "on" and not message.hidden:
+            if is_speech and mode == "on" and not (message.hidden or message.refused):
                 remembered.add(message.id)
 
         title = conversation.title or next((each.content for each in messages if each.role == "user"), conversation.id)

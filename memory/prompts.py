@@ -1,8 +1,8 @@
 """What the extractor and the summariser are told, and the shapes in which they answer."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
 
 Category = Literal["fact", "preference", "constraint"]
 
@@ -13,7 +13,22 @@ def _require_all(schema: dict[str, Any]) -> None:
 
 class Answer(BaseModel):
     # A model skips what a schema leaves optional, so it is asked for every field, and forgiven for a missing one.
-    model_config = ConfigDict(json_schema_extra=_require_all)
+    model_config = ConfigDict(json_schema_extra=_require_all, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, given: Any) -> Any:
+        """A model writes null where it has nothing to say, whatever the field's type."""
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
+
+
+def _as_words(value: Any) -> Any:
+    """Where the schema is not enforced, a model writes a value in its natural JSON type, such as true or a list."""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, dict):
+        return _as_words(list(value.values()))
+    return ", ".join(str(_as_words(item)) for item in value) if isinstance(value, list) else value
 
 
 class ExtractedFact(Answer):
@@ -22,7 +37,7 @@ class ExtractedFact(Answer):
     quote: str
     subject: str = "user"
     attribute: str
-    value: str
+    value: Annotated[str, BeforeValidator(_as_words)]
     text: str
     category: Category = "fact"
     many: bool = False

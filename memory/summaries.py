@@ -17,7 +17,7 @@ from ..infra.postgres import Database, Queries
 from ..infra.text import estimate_tokens, storable
 from ..models import Model
 from . import prompts
-from .batches import as_json, clip, cost, drain, fitting, pieces, room
+from .batches import clip, cost, drain, fitting, pieces, room
 from .facts import writing_facts
 from .plain_constraints import plain_constraints
 from .quotes import find_quote, find_with_negation, words
@@ -110,7 +110,8 @@ class Summarizing:
         self.thread = thread
         rows = await self.db.rows(
             """select seq, id, role, at, details,
-                      case role when 'user' then content else left(content, 3000) end as content
+                      case when details ? 'refused' then '' when role = 'user' then content
+                           else left(content, 3000) end as content
                from messages where thread = %s and seq > %s and seq <= %s and not hidden order by seq limit %s""",
             [self.id, thread["summary_read"], thread["summary_due"], _MOST_MESSAGES],
         )
@@ -172,7 +173,7 @@ class Summarizing:
             "so_far": {name: summary[name] for name in ("facts", "open_tasks", "gist") if summary.get(name)},
             "turns": turns,
         }
-        return await self.model.structured(prompts.SUMMARY, as_json(question), prompts.Summary)
+        return await self.model.structured_from(prompts.SUMMARY, question, prompts.Summary)
 
     def _fold(self, summary: dict[str, Any], answer: prompts.Summary, turns: list[Turn]) -> dict[str, Any]:
         # A rebuild reads old turns again. Their constraints were taken the first time, and may have changed since.

@@ -1,7 +1,17 @@
-"""The client for OpenAI-compatible chat models."""
+"""Chat models, over whichever wire their provider speaks."""
 
-from .errors import ContextOverflow, ModelError
-from .model import Model, Models, open_models
-from .stream import Listener, Reply
+from .errors import ContentFiltered, ContextOverflow, ModelError
+from .model import Model, Models, open_model, open_models
+from .protocol import Listener, Reply
 
-__all__ = ["ContextOverflow", "Listener", "Model", "ModelError", "Models", "Reply", "open_models"]
+__all__ = [
+    "ContentFiltered",
+    "ContextOverflow",
+    "Listener",
+    "Model",
+    "ModelError",
+    "Models",
+    "Reply",
+    "open_model",
+    "open_models",
+]

@@ -4,7 +4,7 @@ import json
 import re
 import secrets
 import string
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -13,7 +13,7 @@ from ..infra.messages import ToolCall
 from ..infra.text import storable
 from .pieces import join_surrogates
 
-# What every provider takes back. A shorter id is a counter, like call_0, and would repeat later in the thread.
+# What every provider takes. A shorter id is a counter, like call_0, and would repeat later in the thread.
 _USABLE_ID = re.compile(r"[A-Za-z0-9_-]{9,40}")
 
 
@@ -23,7 +23,8 @@ class _Draft:
     id: str
     name: str = ""
     arguments: str = ""
-    provider: dict[str, Any] = field(default_factory=dict)
+    signature: Any = None
+    written: bool = False
 
     def is_whole(self) -> bool:
         return self.arguments.rstrip().endswith("}") and _parse(self.arguments) is not None
@@ -36,12 +37,11 @@ class CallDrafts:
         self._tools = tools
         self._drafts: list[_Draft] = []
 
-    def add(self, fragment: dict[str, Any]) -> None:
-        function = fragment.get("function") or {}
-        index, call_id, name = fragment.get("index"), str(fragment.get("id") or ""), function.get("name") or ""
-        arguments = function.get("arguments")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json.dumps(arguments)
+    def __bool__(self) -> bool:
+        return bool(self._drafts)
+
+    def add(self, index: Any, call_id: Any, name: Any, arguments: Any, signature: Any = None) -> None:
+        call_id, name, arguments = str(call_id or ""), name or "", _as_text(arguments)
         draft = self._continued(index, call_id, name, arguments)
         if draft is None:
             if not (name or call_id or arguments):
@@ -55,8 +55,22 @@ class CallDrafts:
             # Some open a call with a placeholder, and then stream the real arguments.
             draft.arguments = ""
         draft.arguments += arguments
-        if extra := fragment.get("extra_content"):
-            draft.provider["extra_content"] = extra
+        draft.signature = signature or draft.signature
+
+    def add_written(self, name: str, arguments: Any) -> None:
+        """A whole call that was read out of the reply's text."""
+        self._drafts.append(_Draft(None, "", name, _as_text(arguments), written=True))
+
+    def text(self) -> str:
+        return "".join(draft.name + draft.arguments for draft in self._drafts)
+
+    def signatures(self) -> list[Any]:
+        """One for each call, or None in its place."""
+        return [draft.signature for draft in self._distinct()]
+
+    def _distinct(self) -> list[_Draft]:
+        # Some send a finished call once more, id and all. It must not run twice.
+        return list({(each.id or id(each), each.name, each.arguments): each for each in self._drafts}.values())
 
     def _continued(self, index: int | None, call_id: str, name: str, arguments: str) -> _Draft | None:
         candidates = [draft for draft in self._drafts if index is None or draft.index == index]
@@ -79,8 +93,7 @@ class CallDrafts:
     def finish(self, taken: set[str]) -> list[ToolCall]:
         """The calls, with ids that differ from each other and from those `taken`."""
         calls = []
-        # Some send a finished call once more, id and all. It must not run twice.
-        for draft in {(each.id or id(each), each.name, each.arguments): each for each in self._drafts}.values():
+        for draft in self._distinct():
             call_id = draft.id
             if call_id in taken or not _USABLE_ID.fullmatch(call_id):
                 # Nine letters and digits is the one form that Mistral accepts.
@@ -91,10 +104,16 @@ class CallDrafts:
             call = ToolCall(id=call_id, name=storable(draft.name), args=args or {})
             if args is None:
                 call["malformed"] = text
-            if draft.provider:
-                call["provider"] = storable(draft.provider)
+            if draft.id and draft.id != call_id:
+                call["provider"] = {"id": storable(draft.id)}
+            if draft.written:
+                call["from_text"] = True
             calls.append(call)
         return calls
+
+
+def _as_text(arguments: Any) -> str:
+    return arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
 
 
 def _parse(text: str) -> dict[str, Any] | None:

@@ -1,227 +1,263 @@
-"""One attempt at a reply from one model."""
+"""One attempt at a reply from one model, and what its refusals have taught us about it."""
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
-from urllib.parse import urlsplit
 
-import aiohttp
-import httpx2
-import openai
 import structlog
-from langchain_openai import ChatOpenAI
 
-from ..infra.settings.models import OPENAI_URL, ModelChoice, ModelSettings, public_url
-from ..infra.text import estimate_tokens, storable
-from .errors import Complaint, Diagnosis, ModelError
-from .stream import Garbled, Listener, Reply, Stream
-from .wire import Prompt, Quirk, encode, request_body, suspect_quirk
+from ..infra.settings.models import Api, ModelChoice, ModelSettings, is_langchain, public_url
+from ..infra.text import estimate_tokens
+from ..infra.usage import Usage
+from .draft import Draft
+from .errors import (
+    Complaint,
+    ContentFiltered,
+    ContextOverflow,
+    Diagnosis,
+    Disconnected,
+    Garbled,
+    ModelError,
+    names_responses,
+)
+from .history import History, encode, history_for
+from .known import known_context, known_quirks
+from .protocol import Listener, Prompt, Reply
+from .quirks import Quirk, blamed_tool, suspected_quirks
+from .transport import Transport
+from .truncation import TruncationWatch
+from .wires.base import Wire
+from .wires.choice import likely_apis, open_wire
 
 log = structlog.get_logger()
 
 _DEFAULT_CONTEXT = 32_768
-_CONNECT_SECONDS = 5
-# After the finish reason only usage is still to come, and after [DONE] only the end of the response.
+# After the finish reason only usage is still to come, and after the last event only the end of the response.
 _USAGE_SECONDS = 2
 _CLOSE_SECONDS = 0.1
-_MAX_COMPLAINT_BYTES = 64 << 10
-# Waking for every token of hundreds of replies would leave no time to begin the next. So a node with many open replies
-# lets tokens gather, and reads about this often a second in all.
-_READS_PER_SECOND = 1500
-_SHORTEST_GATHERING, _LONGEST_GATHERING = 0.02, 0.25
-# A read of this size has gathered already.
-_LARGE_READ = 8192
-_NETWORK_ERRORS = (httpx2.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+# Refusals that another wire may not get.
+_WRONG_WIRE = {"model_not_found", "model_bad_request", "model_key_refused"}
 
 
-class ByteStreamChat(ChatOpenAI):
-    """ChatOpenAI that hands over the response's bytes.
+@dataclass(frozen=True)
+class Manner:
+    """How to speak to an endpoint."""
 
-    The stock `astream` repairs cut-off tool arguments into valid calls, drops reasoning and builds objects per token.
-    """
-
-    def sender(self, url: httpx2.URL) -> httpx2.AsyncBaseTransport:
-        # The transport itself, proxy included. The client above it would log the URL, which may hold a key.
-        http = self.root_async_client._client
-        # A proxy from the environment cannot reach a model on this machine.
-        return http._transport if url.host in ("localhost", "127.0.0.1", "::1") else http._transport_for_url(url)
-
-    def headers(self, url: httpx2.URL, key: str | None) -> dict[str, str]:
-        sdk = self.root_async_client
-        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", "User-Agent": sdk.user_agent}
-        if key and not url.userinfo:
-            headers["Authorization"] = f"Bearer {key}"
-        if url.host == urlsplit(OPENAI_URL).hostname:
-            account = {"OpenAI-Organization": sdk.organization, "OpenAI-Project": sdk.project}
-            headers |= {name: value for name, value in account.items() if value}
-        return headers
+    wire: Wire
+    quirks: frozenset[Quirk]
+    # Tools whose schemas it refuses.
+    withheld: frozenset[str] = frozenset()
 
 
 class Endpoint:
-    def __init__(
-        self, choice: ModelChoice, table: str | None, settings: ModelSettings, http: httpx2.AsyncClient
-    ) -> None:
-        base_url = choice.base_url or OPENAI_URL
-        key = choice.model_api_key.get_secret_value() if choice.model_api_key else None
-
-        async def own_key() -> str:
-            return key or ""
-
-        # Given as a function, the key is never looked up in the environment, and no second, blocking client is built.
-        chat = ByteStreamChat(
-            model=choice.model, base_url=base_url, api_key=own_key, http_async_client=http, openai_proxy=None
-        )
-        parts = urlsplit(base_url)
-        self._url = httpx2.URL(parts._replace(path=f"{parts.path}/chat/completions").geturl())
-        self._transport = chat.sender(self._url)
-        self._headers = httpx2.Headers(chat.headers(self._url, key))
-        self._parameters = {
-            "model": choice.model,
-            "temperature": choice.temperature,
-            "max_tokens": choice.max_reply_tokens,
-            **choice.extra_body,
-        }
-        self._origin = hashlib.sha256(f"{public_url(base_url)} {choice.model}".encode()).hexdigest()[:12]
-        self._quirks: frozenset[Quirk] = frozenset()
+    def __init__(self, choice: ModelChoice, table: str | None, settings: ModelSettings, transport: Transport) -> None:
+        self._transport = transport
         self._settings = settings
-        self._open_replies = 0
+        if is_langchain(choice.model):
+            from .wires.langchain import LangChainWire, load_model
 
-        self.name = choice.model
+            model = load_model(choice.model)
+            self._choice = choice = choice.model_copy(update={"model": model})
+            self.manner = Manner(LangChainWire(model), frozenset())
+            self._guesses: list[Api] = []
+        else:
+            self._choice = choice
+            first, *self._guesses = likely_apis(choice)
+            self.manner = Manner(open_wire(first, choice, transport), known_quirks(choice))
+        place = public_url(choice.base_url) if choice.base_url else type(choice.model).__name__
+        self._origin = hashlib.sha256(f"{place} {choice.name}".encode()).hexdigest()[:12]
+
+        self.name = choice.name
         self.diagnosis = Diagnosis(choice, table)
-        self.context_size = choice.context_size or (chat.profile or {}).get("max_input_tokens") or _DEFAULT_CONTEXT
-        self.max_reply_tokens = min(
-            choice.max_reply_tokens or min(4096, self.context_size // 4), self.context_size // 2
-        )
+        known = known_context(choice)
+        self.context_size = choice.context_size or known or _DEFAULT_CONTEXT
+        # Hosted models and our own llama.cpp refuse a prompt that is too long. Others may cut it in silence.
+        self.watch = TruncationWatch(self._probe, trusted=bool(known or getattr(settings, "local", None)))
         # Until then, by the event loop's clock, a fallback model is asked first.
         self.rests_until = 0.0
 
+    @property
+    def max_reply_tokens(self) -> int:
+        return min(self._choice.max_reply_tokens or min(4096, self.context_size // 4), self.context_size // 2)
+
     async def reply(self, prompt: Prompt, listener: Listener | None) -> Reply:
-        quirks = self._quirks
+        try:
+            draft, history = await self._adapting(prompt, listener)
+            if limit := await self.watch.limit_if_cut(history, draft.usage.get("input_tokens")):
+                advice = "Give it a larger context (Ollama: OLLAMA_CONTEXT_LENGTH)."
+                overflow = ContextOverflow(f"{self.diagnosis.name} cuts prompts to {limit} tokens. {advice}", limit)
+                overflow.usage = _usage(draft, history)
+                raise overflow
+        except ContextOverflow as overflow:
+            if overflow.limit and 1000 <= overflow.limit < self.context_size:
+                self.context_size = overflow.limit
+                log.warning("The model's context is smaller than was assumed", model=self.name, tokens=overflow.limit)
+            raise
+        return self._finish(draft, history, prompt)
+
+    async def _probe(self, prompt: Prompt) -> Any:
+        return (await self._adapting(prompt, None))[0].usage.get("input_tokens")
+
+    async def _adapting(self, prompt: Prompt, listener: Listener | None) -> tuple[Draft, History]:
+        """Send the prompt, and again in another manner for as long as a refusal points to one."""
+        manner, guesses, errors = self.manner, list(self._guesses), list[ModelError]()
+        tried = {manner.wire.name}
         while True:
-            body = request_body(prompt, self._parameters, self._origin, quirks)
-            stream = Stream(listener, prompt.tools)
+            history, request = self._request(prompt, manner)
+            patience = _Patience(self._settings)
+            draft = Draft(history, listener, patience.renew)
             try:
-                await self._read(encode(body), stream)
+                await self._send(manner.wire, request, draft, patience)
                 break
-            except Complaint as complaint:
-                error = self.diagnosis.explain(complaint)
-                may_adapt = error.code in ("model_bad_request", "model_unavailable") and not stream.spoke
-                quirk = suspect_quirk(complaint, body, quirks) if may_adapt else None
-            # Raised out here, so that the provider's own words are not attached as its context.
-            if quirk is None:
+            except Complaint as refusal:
+                # Handled below, so that the provider's own words are not attached to our error as its context.
+                complaint = refusal
+            error = self.diagnosis.explain(complaint)
+            if isinstance(error, ContentFiltered):
+                error.mid_reply = draft.spoke
+            if draft.spoke or error.code not in (*_WRONG_WIRE, "model_unavailable"):
                 raise error
-            quirks |= {quirk}
-        # Remembered only once it has worked: a guess from one odd request must not degrade all later ones.
-        if learned := quirks - self._quirks:
-            self._quirks |= learned
-            log.info("Adapted to the model's endpoint", model=self.name, quirks=sorted(each.name for each in learned))
-        return self._finish(stream, prompt, body)
-
-    async def _read(self, content: bytes, stream: Stream) -> None:
-        started = connected = False
-        try:
-            async with asyncio.timeout(self._settings.first_token_timeout) as clock, self._post(content) as body:
-                connected, now = True, asyncio.get_running_loop().time
-                async for data in body:
-                    if stream.feed(data):
-                        started, wait = True, self._settings.stall_timeout
-                        if stream.done or stream.finish_reason:
-                            wait = _CLOSE_SECONDS if stream.done else _USAGE_SECONDS
-                        # Moving the timer costs as much as reading a token, so it may be a little late instead.
-                        if not wait <= (clock.when() or 0) - now() <= wait * 1.1 and not clock.expired():
-                            clock.reschedule(now() + wait * 1.1)
-                        if stream.spoke and not (stream.done or stream.finish_reason) and len(data) < _LARGE_READ:
-                            await self._let_tokens_gather(body, stream)
-            return stream.end()
-        except Garbled:
-            failure = self.diagnosis.error("model_bad_response", "sent a stream that cannot be read.", True)
-        except (TimeoutError, *_NETWORK_ERRORS) as error:
-            if stream.finish_reason or stream.done:
-                return stream.end()
-            if type(error) is TimeoutError:
-                name = "stall_timeout" if started else "first_token_timeout"
-                what = f"was silent for {getattr(self._settings, name):g} s (SCRUBJAY_{name.upper()})."
-                failure = self.diagnosis.error("model_timeout", what, True)
-            elif connected:
-                failure = self.diagnosis.error("reply_cut_off", "dropped the connection within its reply.", True)
+            if names_responses(complaint) and self._may_switch(manner) and "responses" not in tried:
+                manner, errors = replace(manner, wire=open_wire("responses", self._choice, self._transport)), []
+            elif error.code != "model_key_refused" and (mended := self._mend(prompt, manner, request, complaint)):
+                manner = mended
+            elif error.code in _WRONG_WIRE and guesses and guesses[0] not in tried:
+                errors.append(error)
+                manner = replace(manner, wire=open_wire(guesses.pop(0), self._choice, self._transport))
             else:
-                cause = self.diagnosis.quote(str(error) or type(error).__name__)
-                what = (
-                    f"cannot be reached. Check that it is running, and {self.diagnosis.setting('base_url')}. ({cause})"
-                )
-                failure = self.diagnosis.error("model_unreachable", what, True)
-        raise failure
+                # That a wire is not there says least about what is wrong.
+                raise next((each for each in errors if each.code != "model_not_found"), error)
+            tried.add(manner.wire.name)
+        self._remember(manner)
+        return draft, history
 
-    async def _let_tokens_gather(self, body: Any, stream: Stream) -> None:
-        seconds = min(self._open_replies / _READS_PER_SECOND, _LONGEST_GATHERING, self._settings.stall_timeout / 2)
-        if seconds >= _SHORTEST_GATHERING:
-            await asyncio.sleep(seconds)
-            # Once a connection has broken, aiohttp hands out nothing more, though it may hold the rest of the reply.
-            if (received := body._aiohttp_response.content).exception():
-                stream.feed(b"".join(received._buffer))
+    def _may_switch(self, manner: Manner) -> bool:
+        return manner.wire.name == "chat" and self._choice.model_api is None
 
-    @asynccontextmanager
-    async def _post(self, content: bytes) -> AsyncIterator[httpx2.AsyncByteStream]:
-        extensions = {"timeout": {"connect": _CONNECT_SECONDS}}
-        request = httpx2.Request("POST", self._url, headers=self._headers, content=content, extensions=extensions)
-        response = await self._transport.handle_async_request(request)
-        assert isinstance(response.stream, httpx2.AsyncByteStream)
-        self._open_replies += 1
+    def _request(self, prompt: Prompt, manner: Manner) -> tuple[History, Any]:
+        if manner.withheld:
+            tools = [tool for tool in prompt.tools if tool["function"]["name"] not in manner.withheld]
+            prompt = replace(prompt, tools=tools)
+        history = history_for(
+            prompt,
+            origin=self._origin,
+            wire=manner.wire.name,
+            signed=Quirk.REFUSES_SIGNATURE not in manner.quirks,
+            kimi_ids=manner.wire.name == "chat" and "kimi" in self.name.lower(),
+        )
+        return history, manner.wire.request(history, manner.quirks)
+
+    def _mend(self, prompt: Prompt, manner: Manner, refused: Any, complaint: Complaint) -> Manner | None:
+        """The first change that the complaint points to, and that makes a difference to this request."""
+
+        def changes() -> Iterator[Manner]:
+            offered = [tool for tool in prompt.tools if tool["function"]["name"] not in manner.withheld]
+            # An endpoint that objects to one tool after another objects to something else.
+            if (tool := blamed_tool(complaint, offered)) and len(manner.withheld) < len(prompt.tools) // 2:
+                yield replace(manner, withheld=manner.withheld | {tool})
+            for quirk in suspected_quirks(complaint):
+                yield replace(manner, quirks=manner.quirks | {quirk})
+
+        return next((changed for changed in changes() if self._request(prompt, changed)[1] != refused), None)
+
+    def _remember(self, worked: Manner) -> None:
+        """Only what has worked is kept: a guess from one odd request must not degrade all later ones."""
+        self._guesses = []
+        known = self.manner
+        if worked is known:
+            return
+        quirks = worked.quirks - known.quirks - {Quirk.REFUSES_SIGNATURE}
+        if quirks or worked.wire.name != known.wire.name:
+            names = sorted(quirk.name for quirk in quirks)
+            log.info("Adapted to the model's endpoint", model=self.name, api=worked.wire.name, quirks=names)
+        for tool in worked.withheld - known.withheld:
+            log.warning("The model refuses this tool's schema, so the tool is withheld", model=self.name, tool=tool)
+        self.manner = Manner(worked.wire, known.quirks | quirks, known.withheld | worked.withheld)
+
+    async def _send(self, wire: Wire, request: Any, draft: Draft, patience: "_Patience") -> None:
+        diagnosis, failure = self.diagnosis, None
         try:
-            if response.status_code != 200:
-                body, reads = b"", aiter(response.stream)
-                while len(body) < _MAX_COMPLAINT_BYTES and (data := await anext(reads, b"")):
-                    body += data
-                raise Complaint(
-                    response.status_code, body.decode(errors="replace"), response.headers.get("Retry-After")
-                )
-            yield response.stream
-        finally:
-            self._open_replies -= 1
-            # Before the response has ended this closes the connection, which tells the provider to stop.
-            await response.stream.aclose()
+            async with patience.clock:
+                await wire.send(request, draft)
+        except Garbled:
+            failure = diagnosis.error("model_bad_response", "sent a stream that cannot be read.", True)
+        except TimeoutError:
+            if not draft.finished:
+                name = "stall_timeout" if patience.started else "first_token_timeout"
+                what = f"was silent for {getattr(self._settings, name):g} s (SCRUBJAY_{name.upper()})."
+                failure = diagnosis.error("model_timeout", what, True)
+        except Disconnected as broken:
+            if broken.answered:
+                failure = diagnosis.error("reply_cut_off", "dropped the connection within its reply.", True)
+            else:
+                check = f"Check that it is running, and {diagnosis.setting('base_url')}."
+                what = f"cannot be reached. {check} ({diagnosis.quote(broken.cause)})"
+                failure = diagnosis.error("model_unreachable", what, True)
+        if failure:
+            raise failure
+        draft.flush(final=True)
 
-    def _finish(self, stream: Stream, prompt: Prompt, body: dict[str, Any]) -> Reply:
-        if error := self._unfinished(stream.finish_reason):
+    def _finish(self, draft: Draft, history: History, prompt: Prompt) -> Reply:
+        calls = draft.calls.finish({call["id"] for each in prompt.messages for call in each.get("tool_calls") or ()})
+        reply = Reply(draft.content, calls, draft.reasoning, usage=_usage(draft, history))
+        error = self._unfinished(draft)
+        if not (error or calls or reply.content.strip()):
+            error = self.diagnosis.error("empty_reply", "sent an empty reply.", True)
+        if error:
+            error.usage = reply.usage
             raise error
-        calls = stream.calls.finish({call["id"] for each in prompt.messages for call in each.get("tool_calls") or ()})
-        reply = Reply(stream.content, calls, stream.reasoning)
-        if not calls and not reply.content.strip():
-            raise self.diagnosis.error("empty_reply", "sent an empty reply.", True)
-        if stream.reasoning_field or stream.private or any("provider" in call for call in calls):
-            reply.provider = {"origin": self._origin}
-            if stream.reasoning_field:
-                reply.provider["reasoning_field"] = stream.reasoning_field
-            if stream.private:
-                reply.provider["fields"] = storable(stream.private)
-        reply.usage = {
-            "input_tokens": _count(stream.usage.get("prompt_tokens"), [body["messages"], prompt.tools]),
-            "output_tokens": _count(stream.usage.get("completion_tokens"), [reply.content, reply.reasoning, calls]),
-        }
+        notes = dict(draft.notes)
+        # Only a reply with calls is ever followed by its own prompt again. One whose calls were text is not as signed.
+        if draft.signed and calls and not any("from_text" in call for call in calls):
+            *_, notes["seal"] = history.seals()
+            notes["signed"] = encode(draft.signed).decode()
+        if notes or calls:
+            reply.provider = {"origin": self._origin, **notes}
         return reply
 
-    def _unfinished(self, reason: str | None) -> ModelError | None:
-        match reason:
-            case "length" | "max_tokens" | "model_length" | "model_context_window_exceeded":
+    def _unfinished(self, draft: Draft) -> ModelError | None:
+        match reason := draft.finish_reason or "error":
+            case "length" | "max_tokens" | "max_output_tokens" | "model_length" | "model_context_window_exceeded":
                 setting = f"{self.diagnosis.setting('max_reply_tokens')}, or the context of the model's server"
-                return self.diagnosis.error(
-                    "reply_too_long", f"reached its length limit in mid-reply. Raise {setting}."
-                )
-            case "sensitive" | "safety" | "recitation" | "refusal":
-                return self._unfinished("content_filter")
-            case str() if reason.startswith("content_filter"):
-                return self.diagnosis.error("content_filtered", "stopped the reply with its content filter.")
-            case None | "error" | "abort" | "network_error" | "insufficient_system_resource":
+                what = f"reached its length limit in mid-reply. Raise {setting}."
+                return self.diagnosis.error("reply_too_long", what)
+            case "error" | "abort" | "network_error" | "insufficient_system_resource" | "pause_turn":
                 return self.diagnosis.error("reply_cut_off", "ended its stream before the reply was complete.", True)
+        if reason.startswith(("content_filter", "sensitive", "safety", "recitation", "refusal", "guardrail")):
+            filtered = ContentFiltered(f"{self.diagnosis.name} stopped the reply with its content filter.")
+            filtered.mid_reply = draft.spoke
+            return filtered
         return None
 
 
-def _count(reported: Any, value: Any) -> int:
-    return reported if isinstance(reported, int) and 0 < reported < 1 << 31 else estimate_tokens(encode(value).decode())
+class _Patience:
+    """The time that a reply has left: for its first token, and then from each piece of progress to the next."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        self.clock = asyncio.timeout(settings.first_token_timeout)
+        self.started = False
+        self._stall = settings.stall_timeout
+        self._now = asyncio.get_running_loop().time
+
+    def renew(self, draft: Draft) -> None:
+        self.started = True
+        wait = _CLOSE_SECONDS if draft.done else _USAGE_SECONDS if draft.finish_reason else self._stall
+        # Moving the timer costs as much as reading a token, so it may be a little late instead.
+        if not wait <= (self.clock.when() or 0) - self._now() <= wait * 1.1 and not self.clock.expired():
+            self.clock.reschedule(self._now() + wait * 1.1)
 
 
-def open_http() -> httpx2.AsyncClient:
-    # Zero is aiohttp's "no limit"; None would give its default of 100 connections.
-    return openai.DefaultAioHttpClient(limits=httpx2.Limits(max_connections=0, keepalive_expiry=30))
+def _usage(draft: Draft, history: History) -> Usage:
+    """As reported, or else estimated."""
+    counts = {name: count for name, count in draft.usage.items() if isinstance(count, int) and 0 < count < 1 << 31}
+    read = counts.get("input_tokens") or history.estimated_tokens()
+    thought = counts.get("reasoning_tokens") or (estimate_tokens(draft.reasoning) if draft.reasoning else 0)
+    written = counts.get("output_tokens") or thought + estimate_tokens(draft.content + draft.calls.text())
+    return {
+        "input_tokens": read,
+        "output_tokens": written,
+        "cached_tokens": min(counts.get("cached_tokens", 0), read),
+        "reasoning_tokens": min(thought, written),
+    }

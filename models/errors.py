@@ -1,16 +1,19 @@
 """Why a model call failed, in words that say what to mend."""
 
+import json
 import re
 import time
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from typing import Any, Self
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import orjson
 
-from ..infra.settings.models import OPENAI_URL, ModelChoice, public_url
+from ..infra.settings.models import ANTHROPIC_URL, ModelChoice, public_url
 from ..infra.text import storable
+from ..infra.usage import Usage
 
 
 class ModelError(Exception):
@@ -22,12 +25,34 @@ class ModelError(Exception):
         self.message = message
         self.retryable = retryable
         self.retry_after = retry_after
+        # Set if the provider charges for the request all the same.
+        self.usage: Usage | None = None
 
 
 class ContextOverflow(ModelError):
     def __init__(self, message: str, limit: int | None = None) -> None:
         super().__init__("context_overflow", message)
         self.limit = limit
+
+
+class ContentFiltered(ModelError):
+    """The provider's filter refused the prompt or, if `mid_reply`, what the model had begun to say."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("content_filtered", message)
+        self.mid_reply = False
+
+
+class Garbled(Exception):
+    """The bytes are not a stream of the wire's events."""
+
+
+@dataclass(repr=False)
+class Disconnected(Exception):
+    """The connection could not be made or, if `answered`, broke within the reply."""
+
+    answered: bool
+    cause: str
 
 
 @dataclass(repr=False)
@@ -38,29 +63,53 @@ class Complaint(Exception):
     body: str
     retry_after: str | None = None
 
+    @classmethod
+    def within_stream(cls, event: dict[str, Any]) -> Self:
+        """An error that came after the status 200, so its own code must tell what kind it is."""
+        error = event.get("error") or event
+        code = (error.get("code") or error.get("type")) if isinstance(error, dict) else None
+        status = code if isinstance(code, int) and 400 <= code < 600 else 429 if "rate_limit" in str(code) else 500
+        return cls(status, json.dumps(event, ensure_ascii=False))
+
 
 _OVERFLOW = re.compile(
     r"context_(length|window)_exceeded|exceed_context_size|maximum (context|prompt|model) length"
     r"|(exceed\w*|longer than|greater than|too large for) (the |model'?s? |available |max\w* |allowed )*"
     r"(context|token limit|message tokens|input length)|context (size|length|window) (has been |is )?(exceed|only)"
-    r"|(prompt|input) (is )?too long|prompt exceeds max length|(input|prompt) token count.{0,20} exceeds"
+    r"|(prompt|input)( is| token length)? too long|prompt exceeds max length|(input|prompt) token count.{0,20} exceeds"
     r"|range of input length|reduce the length of the messages|context length of only|`max_new_tokens` must be <="
     r"|prompt ?超长",
     re.IGNORECASE,
 )
 _LIMIT = re.compile(
     r"(?:(?:context|prompt|model|allowed input) length (?:is only|is|of only|of)?|n_ctx\W*|context size|should be \[1,"
-    r"|token limit:?|tokens allowed|tokens >|limit of|must be <=) ?\(?(\d[\d,]{2,})|(\d{3,}) maximum context",
+    r"|token limit ?:?|tokens allowed|tokens >|limit of|must be <=) ?\(?(\d[\d,]{2,})|(\d{3,}) maximum context",
     re.IGNORECASE,
 )
 _BAD_KEY = re.compile(r"api[ _]key not valid|(invalid|incorrect|valid)[ _-]api[ _-]?key", re.IGNORECASE)
-_NO_CREDIT = re.compile(r"insufficient[ _](quota|balance)|arrearage|credit balance", re.IGNORECASE)
+# Providers report an empty account as 400, 402, 403 or 429.
+_NO_CREDIT = re.compile(
+    r"insufficient[ _]balance|arrearage|credit.balance|credits are depleted|exceeded_current_quota|billoverdue|欠费"
+    r"|free (allocated quota|tier).{0,30}(exceeded|exhausted)|(spend|billing_hard)_limit|usage.limits?(_exceeded|\.)"
+    # DashScope sends this code, and OpenAI's very sentence, for its limit of tokens a minute.
+    r"|openai\.com.*insufficient_quota|insufficient_quota.*openai\.com",
+    re.IGNORECASE | re.DOTALL,
+)
+_WAIT = re.compile(r"(?:try again|retry) (?:in|after) (\d+(?:\.\d+)?) ?s", re.IGNORECASE)
 _NO_MODEL = re.compile(
     r"model_not_found|(unknown|invalid|no such) model|not a valid model|supported (api )?model names|模型不存在"
     r"|\bmodel (\S+ )?(does not exist|not exist|(is )?not found)|models/\S+ is not found",
     re.IGNORECASE,
 )
-_FILTERED = re.compile(r"content_filter|data_?inspection_?failed|content exists risk", re.IGNORECASE)
+_FILTERED = re.compile(
+    r"content[_ ](filter|policy|management policy)|data_?inspection_?failed|content exists risk|inappropriate content"
+    r"|considered high risk|unsafe or sensitive content|不安全或敏感内容|flagged (as|for)|flagged_input"
+    r"|\b(invalid_prompt|bio_policy|cyber_policy)\b",
+    re.IGNORECASE,
+)
+_NAMES_RESPONSES = re.compile(r"v1/responses|responses api", re.IGNORECASE)
+# A field of the request, and the setting that fills it.
+_FIELDS = {"temperature": "temperature", r"max_(\w+_)?tokens": "max_reply_tokens"}
 _NO_TOOLS = re.compile(r"not support tools|enable-auto-tool-choice|requires --jinja", re.IGNORECASE)
 # A key that the provider has half masked, or one of a gateway's own.
 _KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}|[\w-]*\*{3,}[\w-]*", re.ASCII)
@@ -70,8 +119,9 @@ class Diagnosis:
     """Words the failures of one endpoint. `table` is the setting that describes it, unless it is the chat model."""
 
     def __init__(self, choice: ModelChoice, table: str | None) -> None:
-        url = choice.base_url or OPENAI_URL
-        self.name = f"The model {choice.model!r} at {public_url(url)}"
+        url = choice.base_url or ""
+        self.name = f"The model {choice.name!r}" + (f" at {public_url(url)}" if url else "")
+        self._choice = choice
         self._table = table
         parts = urlsplit(url)
         credentials = [choice.model_api_key and choice.model_api_key.get_secret_value(), parts.password]
@@ -84,7 +134,8 @@ class Diagnosis:
     def setting(self, field: str) -> str:
         if self._table:
             return f"{field} in {self._table}"
-        usual = {"base_url": "OPENAI_BASE_URL", "model_api_key": "OPENAI_API_KEY"}
+        vendor = "ANTHROPIC" if self._choice.base_url == ANTHROPIC_URL else "OPENAI"
+        usual = {"base_url": f"{vendor}_BASE_URL", "model_api_key": f"{vendor}_API_KEY"}
         return usual.get(field, f"SCRUBJAY_{field.upper()}")
 
     def quote(self, text: str) -> str:
@@ -102,11 +153,11 @@ class Diagnosis:
         body = f"{message}\n{complaint.body}"
 
         def error(code: str, what: str, retryable: bool = False) -> ModelError:
-            return self.error(code, f"{what} {said}".strip(), retryable, _seconds(complaint.retry_after))
+            return self.error(code, f"{what} {said}".strip(), retryable, _seconds(complaint))
 
         if status == 401 or _BAD_KEY.search(body):
             return self.error("model_key_refused", f"refused the key. Check {self.setting('model_api_key')}.")
-        if status == 402 or _NO_CREDIT.search(body):
+        if status == 402 or _NO_CREDIT.search(f"{body} {self.name}"):
             return error("model_quota", "is out of credit or quota. Check the account with the provider.")
         if status == 429:
             return error("model_rate_limited", "is limiting the rate of requests.", True)
@@ -115,20 +166,32 @@ class Diagnosis:
             limit = int((found[1] or found[2]).replace(",", "")) if found else None
             what = f"was sent more than fits its context. Check {self.setting('context_size')}."
             return ContextOverflow(f"{self.name} {what} {said}", limit)
+        if names_responses(complaint):
+            return error("model_bad_request", f"needs the Responses API. Check {self.setting('model_api')}.")
         if _NO_MODEL.search(body):
             return error("model_not_found", f"is not known there. Check {self.setting('model')}.")
         if _FILTERED.search(body):
-            return error("content_filtered", "blocked the conversation with its content filter.")
+            return ContentFiltered(f"{self.name} refused this with its content filter. {said}".strip())
         if _NO_TOOLS.search(body):
             return error("model_bad_request", f"is not set up for tool calls. Check {self.setting('model')}.")
         if status == 403:
             return error("model_key_refused", f"denied access. Check {self.setting('model_api_key')}.")
         if status in (404, 405) or status < 400:
-            what = f"gave no chat completion (HTTP {status}). Check {self.setting('base_url')}: most end in /v1."
-            return error("model_not_found", what)
+            check = f"Check {self.setting('base_url')}, of which most end in /v1, and {self.setting('model_api')}."
+            return error("model_not_found", f"gave no reply at this address (HTTP {status}). {check}")
         if status >= 500 or status in (408, 409):
             return error("model_unavailable", f"failed (HTTP {status}).", True)
-        return error("model_bad_request", f"refused the request (HTTP {status}).")
+        return error("model_bad_request", f"refused the request (HTTP {status}).{self._setting_named_in(body)}")
+
+    def _setting_named_in(self, complaint: str) -> str:
+        fields = dict.fromkeys(map(re.escape, self._choice.extra_body), "extra_body") | _FIELDS
+        named = [setting for field, setting in fields.items() if re.search(rf"\b{field}\b", complaint)]
+        return f" Check {self.setting(named[0])}." if named else ""
+
+
+def names_responses(complaint: Complaint) -> bool:
+    """Whether this is Chat Completions sending us to the Responses API."""
+    return bool(_NAMES_RESPONSES.search(complaint.body)) and "chat" in complaint.body.lower()
 
 
 def _message(body: str) -> str:
@@ -144,11 +207,13 @@ def _message(body: str) -> str:
     return str(value)
 
 
-def _seconds(retry_after: str | None) -> float | None:
-    """Retry-After is a number of seconds or a date."""
-    if retry_after:
+def _seconds(complaint: Complaint) -> float | None:
+    """Retry-After is a number of seconds or a date. Gemini and Azure say it in the message."""
+    if header := complaint.retry_after:
         with suppress(ValueError):
-            return max(0.0, float(retry_after))
+            return max(0.0, float(header))
         with suppress(ValueError):
-            return max(0.0, parsedate_to_datetime(retry_after).timestamp() - time.time())
-    return None
+            return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    # Kimi names one second for a limit that lasts a minute, so a short wait is not believed.
+    said = _WAIT.search(complaint.body)
+    return float(said[1]) if said and float(said[1]) > 2 else None

@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -14,18 +14,23 @@ from pydantic import BaseModel, ValidationError
 
 from ..infra import metrics
 from ..infra.messages import Message
-from ..infra.settings.models import ModelSettings, choose_model, require_model
+from ..infra.settings.models import ModelChoice, ModelSettings, choose_model, require_model
 from ..infra.text import storable
 from ..infra.tracing import span
-from .endpoint import Endpoint, open_http
-from .errors import ModelError
-from .stream import Listener, Reply
-from .wire import Prompt
+from ..infra.usage import Usage, add_usage, no_usage
+from .endpoint import Endpoint
+from .errors import ContentFiltered, ModelError
+from .history import encode
+from .protocol import Listener, Prompt, Reply
+from .screen import Screen
+from .transport import open_transport
 
 log = structlog.get_logger()
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _FIRST_PAUSE_SECONDS = 0.25
+# A rate limit that names no time is mostly one for each minute, and would refuse a quick retry too.
+_FIRST_RATE_PAUSE_SECONDS = 4
 # Someone is waiting for the reply. If the provider asks for more patience than this, they are told at once.
 _MAX_PAUSE_SECONDS = 20
 _REST_SECONDS = 30
@@ -67,20 +72,44 @@ class Model:
         self._endpoints = endpoints
         self._retries = retries
         self._schemas: dict[type[BaseModel], dict[str, Any]] = {}
-        self.name = endpoints[0].name
-        self.context_size: int = endpoints[0].context_size
-        # The room to leave in the context for the reply.
-        self.max_reply_tokens: int = endpoints[0].max_reply_tokens
+        self.main = endpoints[0]
+        self.name = self.main.name
+        self.screen = Screen(lambda prompt: self._ask(prompt, None))
+
+    @property
+    def context_size(self) -> int:
+        """It shrinks when the endpoint turns out to take less."""
+        return self.main.context_size
+
+    @property
+    def max_reply_tokens(self) -> int:
+        """The room to leave in the context for the reply."""
+        return self.main.max_reply_tokens
 
     async def reply(
-        self, system: str, messages: list[Message], tools: list[dict[str, Any]], listener: Listener | None = None
+        self,
+        system: str,
+        messages: list[Message],
+        tools: list[dict[str, Any]],
+        listener: Listener | None = None,
+        cache_points: Sequence[int] = (),
     ) -> Reply:
         """Stream one reply. Cancelling the task aborts the request."""
         relay = None if listener is None else _Relay(listener)
-        reply = await self._ask(Prompt(system, messages, tools), relay)
+        reply = await self._ask(Prompt(system, messages, tools, None, cache_points), relay)
         if relay:
             relay.drop_stale()
         return reply
+
+    async def structured_from(self, system: str, data: Any, schema: type[Shape]) -> Shape:
+        """`structured`, about JSON data. A text in it that the provider's filter refuses is left out."""
+        while True:
+            shown, texts = self.screen.within(data)
+            try:
+                return await self.structured(system, encode(shown).decode(), schema)
+            except ContentFiltered:
+                if not await self.screen.find_refused(texts):
+                    raise
 
     async def structured(self, system: str, user: str, schema: type[Shape]) -> Shape:
         """An answer that fits `schema`. A model that misses is shown its mistake, once."""
@@ -110,15 +139,17 @@ class Model:
         now = asyncio.get_running_loop().time
         endpoints = self._order(now())
         errors: dict[Endpoint, ModelError] = {}
+        wasted = no_usage()
         for attempt in range(self._retries + 1):
             if attempt:
-                backoff = min(_FIRST_PAUSE_SECONDS * 2 ** (attempt - 1), _MAX_PAUSE_SECONDS) * random.uniform(1, 1.5)
-                await asyncio.sleep(max(backoff, *(errors[each].retry_after or 0 for each in endpoints)))
+                await asyncio.sleep(max(_pause(errors[each], attempt) for each in endpoints))
             for endpoint in endpoints:
                 try:
                     reply = await _measured(endpoint, prompt, listener)
                 except ModelError as error:
+                    add_usage(wasted, error.usage or {})
                     if error.code in _FINAL:
+                        error.usage = wasted
                         raise
                     # Not the message: a provider's complaint may quote the conversation.
                     log.warning("A model request failed", model=endpoint.name, code=error.code, attempt=attempt + 1)
@@ -129,15 +160,17 @@ class Model:
                         listener.reset()
                 else:
                     endpoint.rests_until = 0
+                    add_usage(reply.usage, wasted)
                     return reply
             endpoints = [each for each in endpoints if _worth_repeating(errors[each], attempt)]
             if not endpoints:
                 break
         main, *others = (errors[each] for each in self._endpoints)
-        if not others:
-            raise main
-        message = f"{main.message} The fallback failed too. {others[0].message}"
-        raise ModelError(main.code, message, main.retryable or others[0].retryable, retry_after=main.retry_after)
+        if others:
+            message = f"{main.message} The fallback failed too. {others[0].message}"
+            main = ModelError(main.code, message, main.retryable or others[0].retryable, retry_after=main.retry_after)
+        main.usage = wasted
+        raise main
 
     def _order(self, now: float) -> list[Endpoint]:
         main = self._endpoints[0]
@@ -157,12 +190,32 @@ async def _measured(endpoint: Endpoint, prompt: Prompt, listener: Listener | Non
         except ModelError as error:
             metrics.MODEL_REQUESTS.labels(name, error.code).inc()
             attributes["scrubjay.error_code"] = error.code
+            if error.usage:
+                _count_tokens(name, error.usage, attributes)
             raise
         metrics.MODEL_REQUESTS.labels(name, "ok").inc()
-        for kind, count in reply.usage.items():
-            metrics.TOKENS.labels(name, kind.removesuffix("_tokens")).inc(max(count, 0))
-            attributes[f"gen_ai.usage.{kind}"] = count
+        _count_tokens(name, reply.usage, attributes)
         return reply
+
+
+def _count_tokens(name: str, usage: Usage, attributes: dict[str, Any]) -> None:
+    for direction in ("input", "output"):
+        metrics.TOKENS.labels(name, direction).inc(usage[f"{direction}_tokens"])
+        attributes[f"gen_ai.usage.{direction}_tokens"] = usage[f"{direction}_tokens"]
+    if cached := usage["cached_tokens"]:
+        metrics.CACHED_TOKENS.labels(name).inc(cached)
+        attributes["gen_ai.usage.cache_read.input_tokens"] = cached
+    if reasoning := usage["reasoning_tokens"]:
+        metrics.REASONING_TOKENS.labels(name).inc(reasoning)
+        attributes["gen_ai.usage.reasoning.output_tokens"] = reasoning
+
+
+def _pause(error: ModelError, attempt: int) -> float:
+    if error.code == "model_rate_limited" and error.retry_after is None:
+        backoff = _FIRST_RATE_PAUSE_SECONDS * 3 ** (attempt - 1)
+    else:
+        backoff = _FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)
+    return max(min(backoff, _MAX_PAUSE_SECONDS) * random.uniform(1, 1.5), error.retry_after or 0)
 
 
 def _worth_repeating(error: ModelError, attempt: int) -> bool:
@@ -200,15 +253,28 @@ class Models:
 async def open_models(settings: ModelSettings) -> AsyncIterator[Models]:
     """The models that the settings name. Nothing is sent until one is asked."""
     require_model(settings)
-    async with open_http() as http:
+    async with open_transport(settings.stall_timeout) as transport:
 
-        def further(table: str) -> list[Endpoint]:
-            own = getattr(settings, table)
-            return [Endpoint(choose_model(settings, own), table, settings, http)] if own else []
+        def build() -> Models:
+            def further(table: str) -> list[Endpoint]:
+                own = getattr(settings, table)
+                return [Endpoint(choose_model(settings, own), table, settings, transport)] if own else []
 
-        chat = [Endpoint(choose_model(settings), None, settings, http), *further("fallback_model")]
-        yield Models(
-            chat=Model(chat, settings.model_retries),
-            extraction=Model(further("extraction_model") or chat, settings.model_retries),
-            reviewer=Model(further("reviewer_model") or chat, settings.model_retries),
-        )
+            endpoints = [Endpoint(choose_model(settings), None, settings, transport), *further("fallback_model")]
+            chat = Model(endpoints, settings.model_retries)
+            extraction, reviewer = further("extraction_model"), further("reviewer_model")
+            return Models(
+                chat=chat,
+                extraction=Model(extraction, settings.model_retries) if extraction else chat,
+                reviewer=Model(reviewer, settings.model_retries) if reviewer else chat,
+            )
+
+        # It may import LangChain, and run the user's file.
+        yield await asyncio.to_thread(build)
+
+
+@asynccontextmanager
+async def open_model(choice: ModelChoice, table: str | None, settings: ModelSettings) -> AsyncIterator[Model]:
+    """One model by itself, with no fallback and no retries."""
+    async with open_transport(settings.stall_timeout) as transport:
+        yield Model([await asyncio.to_thread(Endpoint, choice, table, settings, transport)], 0)

@@ -8,6 +8,7 @@ from ..memory import Memory
 from ..memory.knowledge import Knowledge
 from ..models import Models
 from ..tools.toolbox import Toolbox
+from .tool_choice import ToolChooser
 
 
 @dataclass(frozen=True)
@@ -18,4 +19,5 @@ class Agent:
     memory: Memory
     knowledge: Knowledge
     toolbox: Toolbox
+    tool_chooser: ToolChooser
     system_prompt: str

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..infra.messages import MemoryMode, Message
+from ..infra.usage import Usage, no_usage
 from ..memory import Recollection
 from ..tools.caller import Caller
 from .agent import Agent
@@ -44,7 +45,9 @@ class Context:
     memories: list[dict[str, Any]] | None = None
     summarize_through: int | None = None
     plan: list[dict[str, Any]] | None = None
-    usage: dict[str, int] = field(default_factory=lambda: {"input_tokens": 0, "output_tokens": 0})
+    usage: Usage = field(default_factory=no_usage)
+    # Ids of this turn's messages that the provider's filter has refused.
+    refused: list[str] = field(default_factory=list)
 
     def next_message_id(self) -> str:
         self.messages_begun += 1

@@ -20,7 +20,8 @@ def memories_of(context: Context) -> list[dict[str, Any]]:
         return context.memories
     if context.memory_mode != "on":
         return []
-    return context.agent.memory.prepare([message for message in context.new_messages if is_speech(message)])
+    said = [message for message in context.new_messages if is_speech(message) and message["id"] not in context.refused]
+    return context.agent.memory.prepare(said)
 
 
 def is_speech(message: Message) -> bool:

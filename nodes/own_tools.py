@@ -1,4 +1,4 @@
-"""The tools by which the agent steers its own work, and the choice of tools for one turn."""
+"""The tools by which the agent steers its own work, and the tools that a turn is offered."""
 
 from typing import Any, Literal
 
@@ -31,7 +31,7 @@ async def update_plan(steps: list[Step]) -> str:
 
 
 # `plan` acts on this call itself, so there is no function behind it.
-_HANDOFF_SCHEMA = {
+HANDOFF_SCHEMA = {
     "type": "function",
     "function": {
         "name": HANDOFF_TOOL,
@@ -51,7 +51,9 @@ _HANDOFF_SCHEMA = {
 }
 
 
-def offered_tools(agent: Agent, mode: MemoryMode) -> list[dict[str, Any]]:
+def offered_tools(agent: Agent, mode: MemoryMode, chosen: list[str] | None = None) -> list[dict[str, Any]]:
     withheld = _WITHHELD[mode] if agent.knowledge.has_documents else _WITHHELD[mode] | {SEARCH_TOOL}
     schemas = [schema for schema in agent.toolbox.schemas if schema["function"]["name"] not in withheld]
-    return [*schemas, _HANDOFF_SCHEMA] if agent.settings.handoff else schemas
+    if chosen is not None:
+        schemas = [schema for schema in schemas if schema["function"]["name"] in chosen]
+    return [*schemas, HANDOFF_SCHEMA] if agent.settings.handoff else schemas

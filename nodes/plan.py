@@ -4,20 +4,21 @@ import asyncio
 import uuid
 from typing import Any
 
-import orjson
 from langgraph.runtime import Runtime
 
 from ..infra.messages import Message, ToolCall, now
 from ..infra.text import estimate_tokens
-from ..models import ContextOverflow, ModelError, Reply
+from ..infra.usage import add_usage
+from ..models import ContentFiltered, ContextOverflow, ModelError, Reply
 from . import window
 from .context import Context
 from .events import MessageDelta, MessageReset, ReasoningDelta
 from .knowledge_tools import citation_owed
-from .own_tools import HANDOFF_TOOL, offered_tools
-from .prompt import context_block, prompt_messages
-from .retrieve import recall
-from .state import Held, State
+from .own_tools import HANDOFF_TOOL
+from .prompt import TurnPrompt
+from .refusals import can_go_on_without
+from .retrieve import current_brief
+from .state import Brief, Held, State
 
 _OVERFLOW_RETRIES = 3
 
@@ -27,19 +28,17 @@ async def plan(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
     settings = context.agent.settings
     if context.messages_begun >= settings.max_steps:
         raise ModelError("step_limit", f"The agent was stopped after {settings.max_steps} steps in one run.", False)
-    if context.recollection is None:
-        await recall(state, context)  # after an interrupt, the graph does not pass through `retrieve`
-
     conversation = context.conversation(state["messages"])
+    turns = window.split_into_turns(conversation)
+    brief = await current_brief(state, context, turns)
     speech = _Speech(context)
-    reply = await _ask_model(state, context, conversation, speech)
+    reply = await _ask_model(context, brief, turns, speech)
     turn = window.split_into_turns(state["messages"])[-1]
     if not reply.tool_calls and (owed := citation_owed(turn, reply.content)):
         speech.text(owed)
         reply.content += owed
     message = speech.message
-    for name, count in reply.usage.items():
-        context.usage[name] = context.usage.get(name, 0) + count
+    add_usage(context.usage, reply.usage)
     if reply.provider:
         message["provider"] = reply.provider
 
@@ -64,36 +63,35 @@ async def plan(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
             if "approver" in ruling:
                 call["approver"] = ruling["approver"]
     context.add(message)
-    return {"messages": [message], "rulings": rulings, "decisions": [None] * len(rulings)}
+    return {"messages": [message], "brief": brief, "rulings": rulings, "decisions": [None] * len(rulings)}
 
 
-async def _ask_model(state: State, context: Context, conversation: list[Message], speech: "_Speech") -> Reply:
-    agent = context.agent
-    model = agent.models.chat
-    tools = offered_tools(agent, context.memory_mode)
-    block = context_block(context, state.get("steps", []))
-    turns = window.split_into_turns(conversation)
-    fixed = estimate_tokens(agent.system_prompt + block) + len(orjson.dumps(tools)) // 3
-    room = model.context_size - model.max_reply_tokens - fixed
-    retries = 0
+async def _ask_model(context: Context, brief: Brief, turns: list[window.Turn], speech: "_Speech") -> Reply:
+    model, settings = context.agent.models.chat, context.agent.settings
+    overflows, squeeze = 0, None
     while True:
-        shown = window.fit(turns, room, agent.settings.window_tokens)
-        context.summarize_through = window.summary_point(turns, len(shown), agent.settings.window_turns)
+        prompt = TurnPrompt(context, brief, turns, squeeze)
+        context.summarize_through = window.summary_point(turns, prompt.shown, prompt.budget, settings.window_turns)
         try:
-            return await model.reply(agent.system_prompt, prompt_messages(shown, block), tools, speech)
+            return await model.reply(prompt.system, prompt.messages, prompt.tools, speech, prompt.cache_points)
         except asyncio.CancelledError:
             # The provider charges for a stopped reply too, but never says how much.
-            context.usage["input_tokens"] += fixed + window.size(shown)
-            context.usage["output_tokens"] += estimate_tokens(speech.message["content"])
+            said = speech.message["content"] + speech.message.get("reasoning", "")
+            add_usage(context.usage, {"input_tokens": prompt.tokens(), "output_tokens": estimate_tokens(said)})
             raise
-        except ContextOverflow as overflow:
-            retries += 1
-            if retries > _OVERFLOW_RETRIES:
+        except ModelError as error:
+            add_usage(context.usage, error.usage or {})
+            if isinstance(error, ContextOverflow) and overflows < _OVERFLOW_RETRIES:
+                overflows += 1
+                # A model that has just learned its real context needs no more than a new fit.
+                if prompt.context_size == model.context_size:
+                    squeeze = window.size(prompt.shown) // 2 if overflows < _OVERFLOW_RETRIES else 0
+                    if error.limit:
+                        squeeze = min(squeeze, error.limit * 3 // 4 - prompt.tokens() + window.size(prompt.shown))
+            elif not (isinstance(error, ContentFiltered) and await can_go_on_without(error, context, prompt)):
                 raise
-            # Half of what was sent, and less if the provider names a smaller context than our settings do.
-            room = window.size(shown) // 2 if retries < _OVERFLOW_RETRIES else 0
-            if overflow.limit:
-                room = min(room, overflow.limit * 3 // 4 - fixed)
+        if speech.heard:
+            speech.reset()
 
 
 def _with_unique_ids(calls: list[ToolCall], conversation: list[Message]) -> list[ToolCall]:
@@ -112,6 +110,10 @@ class _Speech:
         if found := context.recollection:
             self.message["recalled"] = [str(item.id) for item in (*found.items, *found.profile)]
         context.partial = self.message
+
+    @property
+    def heard(self) -> bool:
+        return bool(self.message["content"]) or "reasoning" in self.message
 
     def text(self, delta: str) -> None:
         if not self._silent:

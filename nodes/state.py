@@ -21,6 +21,20 @@ class Held(TypedDict):
     answer: NotRequired[str]
 
 
+class Brief(TypedDict):
+    """What a turn's prompt was made of, so that it is the same after a pause. It holds no recalled text."""
+
+    # The message that opens the turn.
+    message_id: str
+    # Ids of memories.
+    profile: list[str]
+    items: list[str]
+    # The plan as it was then. Later changes are in the turn's own calls.
+    steps: list[dict[str, Any]]
+    # The names of the tools, where there are too many to offer all.
+    tools: list[str] | None
+
+
 def _append(messages: list[Message], new: Any) -> list[Message]:
     return [*messages, *(_as_ours(message) for message in (new if isinstance(new, list) else [new]))]
 
@@ -38,6 +52,7 @@ class Input(TypedDict):
 
 
 class State(Input):
+    brief: NotRequired[Brief]
     # One for each call of the last message: what policy ruled, and what a person decided, if one was asked.
     rulings: NotRequired[list[Any]]
     decisions: NotRequired[list[dict[str, Any] | None]]

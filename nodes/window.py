@@ -1,5 +1,7 @@
 """Choosing the messages that the model sees word for word."""
 
+from collections import deque
+
 from ..infra.messages import Message
 from ..infra.text import estimate_tokens
 
@@ -25,32 +27,44 @@ def split_into_turns(messages: list[Message]) -> list[Turn]:
     return turns
 
 
-def fit(turns: list[Turn], room: int, earlier_limit: int) -> list[Turn]:
-    """The latest turns that fit `room` tokens. The last is always there; those before get `earlier_limit` at most."""
-    current = _shrink(turns[-1], room, roles=("tool", "system"))
-    left = budget = min(room - _tokens(current), earlier_limit)
-    kept = [current]
-    for turn in reversed(turns[:-1]):
+def earlier_budget(room: int, window_tokens: int) -> int:
+    """The tokens for the turns before this one. It does not hang on this turn, so the window's start stays put."""
+    return min(room * 2 // 3, window_tokens)
+
+
+def fit(turns: list[Turn], room: int, budget: int) -> list[Turn]:
+    """The latest turns that fit `room` tokens. The last is always there; those before get `budget` at most."""
+    kept: deque[tuple[Turn, int]] = deque()
+    total = 0
+    for turn in turns[:-1]:
         cost = _tokens(turn)
         if cost > budget // 2:
             # One pasted document should not push out everything before it.
             turn = _shrink(turn, budget // 2, roles=("tool", "system", "user", "assistant"))
             cost = _tokens(turn)
-        if cost > left:
-            break
-        left -= cost
-        kept.append(turn)
-    return kept[::-1]
+        kept.append((turn, cost))
+        total += cost
+        if total > budget:
+            # Several go at once, so that the next prompts begin alike and the provider's cache hits.
+            while kept and total > budget * 2 // 3:
+                total -= kept.popleft()[1]
+    current = _shrink(turns[-1], room, roles=("tool", "system"))
+    left = room - _tokens(current)
+    while kept and total > left:
+        total -= kept.popleft()[1]
+    return [*(turn for turn, _ in kept), current]
 
 
-def summary_point(turns: list[Turn], kept: int, window_turns: int) -> int | None:
-    """The `seq` up to which to summarise now, if any. Many turns go at once, so that prefix caches keep hitting."""
+def summary_point(turns: list[Turn], shown: list[Turn], budget: int, window_turns: int) -> int | None:
+    """The `seq` up to which to summarise now, if any. That begins early, so that it is done before a turn must go."""
     slack = window_turns // 4
-    if kept == len(turns) <= window_turns + slack:
+    if len(shown) == len(turns) <= window_turns + slack and size(shown[:-1]) <= budget * 3 // 4:
         return None
-    keep = window_turns - slack if kept == len(turns) else min(window_turns - slack, kept * 2 // 3)
-    first_kept = turns[-max(keep, 1)][0]
-    return first_kept["seq"] - 1 if "seq" in first_kept else None
+    kept = shown[-max(window_turns - slack, 1) :]
+    if size(kept[:-1]) > budget // 2:
+        while len(kept) > 1 and size(kept[:-1]) > budget // 3:
+            kept = kept[1:]
+    return kept[0][0]["seq"] - 1 if "seq" in kept[0][0] else None
 
 
 def size(turns: list[Turn]) -> int:

@@ -14,7 +14,7 @@ from scrubjay.infra.settings import Settings
 
 # A developer's own model and stores must never be reached by a test.
 for name in list(os.environ):
-    if name.startswith(("SCRUBJAY_", "OPENAI_")):
+    if name.startswith(("SCRUBJAY_", "OPENAI_", "ANTHROPIC_")):
         del os.environ[name]
 
 

@@ -85,6 +85,14 @@ async def record(
     await tx.execute("select refresh_lessons(%s)", [caller.user_id])
 
 
+async def lessons_before(db: Queries, caller: Caller, message_ids: list[str]) -> str:
+    """The user's lessons as they were before the calls of these messages were decided."""
+    return await db.value(
+        "select lessons_of(%s, (select min(seq) from actions where thread = %s and message_id = any(%s)))",
+        [caller.user_id, caller.thread, message_ids],
+    )
+
+
 def _lesson(request: dict[str, Any], decision: Decision, by: str, redact: Redactor) -> str | None:
     """Quotes only what a person typed. The model's own arguments may carry text planted by a tool or a document."""
 

@@ -20,6 +20,7 @@ from referencing.exceptions import Unresolvable
 
 from ..infra.settings.tools import Approver, Policy, Remember, Risk
 from ..infra.text import storable
+from ..models.schemas import portable
 
 LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
 
@@ -77,9 +78,10 @@ class Tool:
             raise TypeError(f"{self.name} was not made from a function")
         return self.function(*args, **kwargs)
 
-    @property
+    @cached_property
     def schema(self) -> dict[str, Any]:
-        function = {"name": self.name, "description": self.description, "parameters": self.parameters}
+        """As a model is offered it. Raises `Unportable` if none could be."""
+        function = {"name": self.name, "description": self.description, "parameters": portable(self.parameters)}
         return {"type": "function", "function": function}
 
     def with_defaults(self, args: dict[str, Any]) -> dict[str, Any]:

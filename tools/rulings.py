@@ -114,6 +114,9 @@ async def rule_on(
     keys = {"user": caller.user_id, "thread": caller.thread, "tool": tool.name}
     (history,) = await db.rows(_HISTORY, keys | {"fingerprint": fingerprint(tool.name, args)})
     warning = _warning(verdict, None if policy.read_only else history["doubtful"])
+    if "from_text" in call and not policy.read_only:
+        # Text that only looks like a call may have been planted, so no grant or policy lets it write unasked.
+        warning = warning or "The model wrote this call as text, and may only have been quoting it."
     # Only the user's own, plain approvals can be given in advance.
     scopes = _SCOPES[policy.remember if verdict.level == "user" and not warning else "never"]
     if not warning and not history["unwanted"]:

@@ -5,10 +5,13 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+import structlog
+
 from ..infra.errors import SetupError
 from ..infra.messages import Message
 from ..infra.postgres import Database, Queries
 from ..infra.settings.tools import McpServer, ToolSettings
+from ..models.schemas import Unportable
 from . import ledger
 from .caller import Caller
 from .decisions import record
@@ -21,6 +24,8 @@ from .policy import configured, unknown_name
 from .redaction import Redactor, redactor
 from .rulings import Decision, Ruling, check_decision, rejected_calls, rule_on
 
+log = structlog.get_logger()
+
 
 class Toolbox:
     def __init__(self, settings: ToolSettings, db: Database, redact: Redactor, remove_secrets: Redactor) -> None:
@@ -29,6 +34,8 @@ class Toolbox:
         self.tools: dict[str, Tool] = {}
         # Replaced, never changed in place, when an MCP server's tools come or change.
         self.schemas: list[dict[str, Any]] = []
+        # The tools that no model could be offered, each with its origin and the reason.
+        self.unportable: dict[str, str] = {}
         self._settings = settings
         self._quotable: Redactor = lambda text: redact(remove_secrets(text))
         self._sources: dict[str, list[Tool]] = {}
@@ -42,7 +49,15 @@ class Toolbox:
             if (first := by_name.setdefault(each.name, each)) is not each:
                 raise SetupError(f"Two tools are named {each.name}: {first.origin} and {each.origin}. Rename one.")
         self._sources, self.tools = sources, by_name
-        self.schemas = [each.schema for each in by_name.values() if not each.policy.deny or each.policy.rules]
+        schemas, unportable = [], {}
+        for each in (each for each in by_name.values() if not each.policy.deny or each.policy.rules):
+            try:
+                schemas.append(each.schema)
+            except Unportable as error:
+                unportable[each.name] = f"{each.origin}: {error}"
+                if each.name not in self.unportable:
+                    log.warning("No model takes this tool's schema, so it is withheld", tool=each.name, why=str(error))
+        self.schemas, self.unportable = schemas, unportable
 
     async def review(self, message: Message, caller: Caller, earlier: list[Message]) -> list[Ruling]:
         """One ruling for each call. `earlier` is this turn so far. Plain reads cost no query."""

@@ -87,6 +87,17 @@ class Recall:
         self._newly_recalled.update(item.id for item in items)
         return Recollection([index.recalled(position, 0, "standing") for position in profile], items)
 
+    async def recollect(self, user: str, profile: list[str], items: list[str], version: int | None) -> Recollection:
+        """What `retrieve` once returned, by id, without whatever has been forgotten since."""
+        index = await self.cache.get(user, version)
+        wanted = {*profile, *items}
+        places = {entry.id: place for place, entry in enumerate(index.entries) if entry and entry.id in wanted}
+
+        def found(ids: list[str], why: str) -> list[Recalled]:
+            return [index.recalled(places[id], 0, why) for id in ids if id in places]
+
+        return Recollection(found(profile, "standing"), found(items, "recalled earlier in this turn"))
+
     async def search(
         self,
         user: str,

@@ -12,6 +12,7 @@ import structlog
 from ...infra.errors import SetupError
 from ...infra.settings import Settings
 from ...infra.text import estimate_tokens
+from ..azure import key_headers
 from .weights import MAX_TOKENS
 
 log = structlog.get_logger()
@@ -28,14 +29,16 @@ class EmbedderDown(Exception):
 
 class EndpointEmbedder:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
-        base = (settings.embedding_url or "").rstrip("/").removesuffix("/embeddings")
+        address, mark, query = (settings.embedding_url or "").partition("?")
+        base = address.rstrip("/").removesuffix("/embeddings")
         if not base.startswith(("http://", "https://")):
             raise SetupError("SCRUBJAY_EMBEDDING_URL must start with http:// or https://.")
+        # Without the query, since a new API version gives the same vectors.
         self.name = f"{base} {settings.embedding_model}"
-        self._url = f"{base}/embeddings"
+        self._url = f"{base}/embeddings{mark}{query}"
         self._model = settings.embedding_model
         key = settings.embedding_api_key
-        self._headers = {"Authorization": f"Bearer {key.get_secret_value().strip()}"} if key else {}
+        self._headers = key_headers(self._url, key.get_secret_value().strip() if key else None)
         self._session = session
         self._failed_at: float | None = None
         self._probe: Awaitable[object] | None = None

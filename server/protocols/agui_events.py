@@ -12,6 +12,13 @@ from .history import Said
 
 Json = dict[str, Any]
 
+_USAGE_NAMES = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cached_tokens": "cachedInputTokens",
+    "reasoning_tokens": "reasoningTokens",
+}
+
 
 class Translation:
     """Keeps the messages as the client builds them, since a `reset` is told by sending them all again."""
@@ -57,7 +64,7 @@ class Translation:
                 # What waits for an operator is nothing that this client could answer.
                 return [] if event["approver"] == "user" else [_custom("approval", data)]
             case "done":
-                usage = {"inputTokens": event["usage"]["input_tokens"], "outputTokens": event["usage"]["output_tokens"]}
+                usage = {_USAGE_NAMES[name]: count for name, count in event["usage"].items()}
                 finished = self.finish(self._approval, cancelled=event["status"] == "cancelled") | {"usage": [usage]}
                 return [*self._end_text(), *self._step_ends, finished]
             case "error":

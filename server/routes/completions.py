@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 from ...infra.errors import Refusal
 from ...infra.messages import Message, now
 from ...infra.text import storable
+from ...infra.usage import total_tokens
 from ...models import ModelError
 from ...nodes.events import Failed
 from ..identity import MAX_ID_LENGTH
@@ -180,7 +181,7 @@ async def _ask_plain_model(request: Request, body: CompletionRequest) -> Piece:
         failed = Failed(event="error", code=error.code, message=error.message, retryable=error.retryable)
         shown: Any = visible_event(failed, identity_of(request).sees_internals)
         return Piece(usage=usage_of(shown))
-    await backend.db.execute("select spend_tokens(%s, %s)", [ask.user, sum(reply.usage.values())])
+    await backend.db.execute("select spend_tokens(%s, %s)", [ask.user, total_tokens(reply.usage)])
     return Piece(reply.content, usage=reply.usage)
 
 

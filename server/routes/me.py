@@ -13,7 +13,7 @@ from .common import TheBackend, User, api_router, identity_of
 
 router = api_router("Memory")
 
-_MEMORY_FIELDS = ("timezone", "memory", "recalled", "hidden", "extraction", "memories")
+_MEMORY_FIELDS = ("timezone", "memory", "recalled", "hidden", "refused", "extraction", "memories")
 # Named one by one, so that a new column is withheld from end users until somebody decides otherwise.
 _OUTLINE_FIELDS = {
     *("id", "thread_id", "message_id", "position", "kind", "tool", "status", "approver", "decision", "scope"),

@@ -7,6 +7,7 @@ from psycopg.types.json import Jsonb
 
 from ...infra.messages import Approver, Message
 from ...infra.postgres import Queries
+from ...infra.usage import no_usage
 from ...nodes.events import ApprovalNeeded, Done, Event, HandedOff
 from .claim import Leg, ThreadKey, new_id
 
@@ -34,6 +35,7 @@ class Commit(TypedDict):
     head: NotRequired[dict[str, Any]]
     writes: NotRequired[list[dict[str, Any]]]
     memories: NotRequired[list[dict[str, Any]]]
+    refused: NotRequired[list[str]]
     summarize_through: NotRequired[int]
     plan: NotRequired[list[dict[str, Any]]]
     tokens: NotRequired[int]
@@ -45,7 +47,7 @@ def ended(
     *events: Event,
     usage: dict[str, int] | None = None,
 ) -> Commit:
-    done = Done(event="done", status=status, usage=usage or {"input_tokens": 0, "output_tokens": 0})
+    done = Done(event="done", status=status, usage=usage or no_usage())
     return Commit(status=status, messages=messages, ending=[*events, done])
 
 

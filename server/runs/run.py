@@ -14,6 +14,7 @@ from psycopg.errors import ObjectNotInPrerequisiteState
 
 from ...graph.checkpointer import Checkpointer
 from ...infra.messages import Message, last_user_message, strictest
+from ...infra.usage import total_tokens
 from ...models import ModelError
 from ...nodes.agent import Agent
 from ...nodes.context import Background, Context
@@ -189,12 +190,15 @@ class Run:
         claim, thread = self.claim, self.claim.thread
         if memories := memories_of(context):
             commit["memories"] = memories
-        if context.summarize_through:
+        if context.refused:
+            commit["refused"] = context.refused
+        # Not while the turn is paused, since a new summary would change its prompt.
+        if context.summarize_through and commit["status"] not in ("running", "waiting"):
             commit["summarize_through"] = context.summarize_through
         if context.plan is not None:
             commit["plan"] = context.plan
         if self._agent.settings.daily_token_budget and "leg" not in commit:
-            commit["tokens"] = context.usage["input_tokens"] + context.usage["output_tokens"]
+            commit["tokens"] = total_tokens(context.usage)
         params = [thread.user, thread.id, claim.run, claim.epoch, claim.leg["number"], commit]
         while True:
             try:

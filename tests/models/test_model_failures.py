@@ -80,8 +80,25 @@ async def test_retries_are_bounded_and_wait_as_asked(server, pauses):
     assert "Broken" in error.message
 
 
-async def test_a_long_retry_after_is_passed_on_at_once(server, pauses):
-    server.script(fail(429, retry_after=3600))
+@pytest.mark.parametrize(
+    "limited",
+    [
+        fail(429),
+        fail(429, "Allocated quota exceeded, please increase your quota limit.", code="insufficient_quota"),
+        fail(429, "You exceeded your current quota, please check your plan and billing.", code="insufficient_quota"),
+        fail(429, "Your account reached max RPM: 3, please try again after 1 seconds"),
+    ],
+)
+async def test_a_rate_limit_that_names_no_believable_time_gets_a_real_pause(server, pauses, limited):
+    server.script(limited, limited, "Hello")
+    assert (await ask(server)).content == "Hello"
+    assert 4 <= pauses[0] <= 6
+    assert 12 <= pauses[1] <= 18
+
+
+@pytest.mark.parametrize("limited", [fail(429, retry_after=3600), fail(429, "Quota exceeded. Please retry in 3600s.")])
+async def test_a_long_retry_after_is_passed_on_at_once(server, pauses, limited):
+    server.script(limited)
     error = await failure(server, model_retries=2)
     assert (error.code, error.retry_after, pauses) == ("model_rate_limited", 3600, [])
 
@@ -119,10 +136,19 @@ async def test_an_empty_reply_is_retried_and_then_an_error(server, pauses):
         (raw("404 page not found", status=404), "model_not_found", "OPENAI_BASE_URL"),
         (raw("<html>\n<p>Welcome\n</html>", content_type="text/html"), "model_not_found", "OPENAI_BASE_URL"),
         (raw(status=308), "model_not_found", "OPENAI_BASE_URL"),
-        (fail(429, code="insufficient_quota"), "model_quota", "credit"),
+        (fail(429, "See https://platform.openai.com/docs", code="insufficient_quota"), "model_quota", "credit"),
+        (fail(429, "Free allocated quota exceeded.", code="insufficient_quota"), "model_quota", "credit"),
+        (fail(429, "您的账户已欠费,请充值后重试", code="1113"), "model_quota", "credit"),
+        (fail(429, "Your account is suspended due to insufficient balance"), "model_quota", "credit"),
+        (fail(400, "Your credit balance is too low to access the API."), "model_quota", "credit"),
+        (fail(400, "Content Exists Risk"), "content_filtered", "filter"),
+        (fail(400, "The request was rejected because it was considered high risk"), "content_filtered", "filter"),
+        (fail(400, "系统检测到输入或生成内容可能包含不安全或敏感内容", code="1301"), "content_filtered", "filter"),
+        (fail(400, "Invalid prompt: your prompt was flagged as", code="invalid_prompt"), "content_filtered", "filter"),
+        (fail(502, "Output data may contain inappropriate content."), "content_filtered", "filter"),
         (fail(400, code="data_inspection_failed"), "content_filtered", "filter"),
         (fail(400, "main does not support tools"), "model_bad_request", "tool calls"),
-        (fail(400, "temperature must be 1"), "model_bad_request", "temperature must be 1"),
+        (fail(400, "temperature must be 1"), "model_bad_request", "SCRUBJAY_TEMPERATURE. It said: temperature must"),
         (fail(400, "Range of max_tokens should be [1, 8192]"), "model_bad_request", "max_tokens"),
         (reply("Long", finish="length"), "reply_too_long", "SCRUBJAY_MAX_REPLY_TOKENS"),
     ],

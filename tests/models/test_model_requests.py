@@ -117,7 +117,8 @@ async def test_a_guess_that_did_not_help_is_forgotten(server):
 async def test_a_complaint_that_never_ends_is_an_error(server):
     server.respond = lambda request: fail(400, "stream_options are wrong, and roles must alternate")
     assert (await failure(server)).code == "model_bad_request"
-    assert len(server.requests) == 3
+    # The roles do alternate, so only the first complaint leads to another request.
+    assert len(server.requests) == 2
 
 
 async def test_any_transcript_suits_a_strict_template_and_loses_no_text(server):

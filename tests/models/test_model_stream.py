@@ -8,10 +8,18 @@ import pytest
 import uvloop
 from support.model_client import Heard, after, ask, chat_model, chunk, failure, fragment, said, schemas
 
-from scrubjay.models.stream import Stream
+from scrubjay.models.draft import Draft
+from scrubjay.models.history import History
+from scrubjay.models.sse import EventStream
+from scrubjay.models.wires.chat import ChatWire
 from scrubjay.testing import ScriptedModel, call, raw, reply
 
 STOP = chunk("stop")
+
+
+def reading(listener, tools):
+    draft = Draft(History("", [], tools, None, "chat"), listener, lambda _: None)
+    return draft, EventStream(draft, ChatWire.read_event)
 
 
 @pytest.fixture
@@ -46,7 +54,7 @@ def test_tokens_that_gather_on_a_busy_node_all_arrive(server, run, drop):
 
 def test_the_listener_is_called_once_for_a_read():
     heard = Heard()
-    Stream(heard, []).feed(f"data: {json.dumps(chunk(content='a'))}\n\n".encode() * 100)
+    reading(heard, [])[1].feed(f"data: {json.dumps(chunk(content='a'))}\n\n".encode() * 100)
     assert (heard.shown, heard.calls) == ("a" * 100, 1)
 
 
@@ -103,13 +111,18 @@ async def test_odd_but_complete_streams_are_accepted(server, answer):
     server.script(answer)
     result = await ask(server, model_retries=0)
     assert result.content == "你好"
-    assert min(result.usage.values()) > 0
+    assert min(result.usage["input_tokens"], result.usage["output_tokens"]) > 0
 
 
 async def test_repeated_usage_is_not_added_up(server):
     counts = [{"usage": {"prompt_tokens": 50, "completion_tokens": count}} for count in (1, 2)]
     server.script(raw(chunk(content="a") | counts[0], STOP, counts[1]))
-    assert (await ask(server)).usage == {"input_tokens": 50, "output_tokens": 2}
+    assert (await ask(server)).usage == {
+        "input_tokens": 50,
+        "output_tokens": 2,
+        "cached_tokens": 0,
+        "reasoning_tokens": 0,
+    }
 
 
 async def test_split_pairs_are_joined_and_the_unstorable_is_replaced(server):
@@ -226,10 +239,11 @@ def test_any_framing_of_a_reply_gives_that_reply():
             wire += "".join(f"data:{rng.choice(['', ' '])}{line}{end}" for line in lines) + end
 
         heard = Heard()
-        stream = Stream(heard, schemas("f", "g"))
+        stream, events = reading(heard, schemas("f", "g"))
         for data in cut(rng, wire.encode(errors="backslashreplace")):
-            stream.feed(data)
-        stream.end()
+            events.feed(data)
+        events.end()
+        stream.flush(final=True)
         found = stream.calls.finish(set())
         assert (stream.content, stream.reasoning) == (heard.shown, heard.thoughts) == (text, thoughts), seed
         assert [(each["name"], each["args"]) for each in found] == calls, seed

@@ -33,7 +33,7 @@ def trusted(tmp_path, monkeypatch):
 @pytest.mark.parametrize("run", [asyncio.run, uvloop.run])
 @pytest.mark.parametrize("framing", ["Connection: close", "Transfer-Encoding: chunked"])
 def test_a_busy_node_keeps_a_reply_whose_connection_closes_behind_it(trusted, monkeypatch, run, framing):
-    monkeypatch.setattr("scrubjay.models.endpoint._READS_PER_SECOND", 1)
+    monkeypatch.setattr("scrubjay.models.transport._READS_PER_SECOND", 1)
     first, rest = (f"data: {json.dumps(each)}\n\n" for each in (chunk(content="Hel"), chunk("stop", content="lo")))
     if "chunked" in framing:
         first, rest = (f"{len(each):x}\r\n{each}\r\n" for each in (first, rest))

@@ -37,7 +37,7 @@ def test_a_window_fits_and_keeps_each_call_with_its_result(seed):
         turns = window.split_into_turns(conversation(rng))
         room = rng.choice([100, 1000, 8000, 100_000])
 
-        shown = window.fit(turns, room, 16_000)
+        shown = window.fit(turns, room, budget := window.earlier_budget(room, 16_000))
 
         assert window.size(shown) <= room
         assert shown[-1][0]["content"] == "The question"
@@ -51,11 +51,11 @@ def test_a_window_fits_and_keeps_each_call_with_its_result(seed):
                 owed = [call["id"] for call in message.get("tool_calls", [])]
         # Whatever the budget forced out is due for the summary.
         if len(shown) < len(turns):
-            assert window.summary_point(turns, len(shown), 20) >= shown[0][0]["seq"] - 1
+            assert window.summary_point(turns, shown, budget, 20) >= shown[0][0]["seq"] - 1
 
 
 def test_turns_leave_the_window_several_at_a_time():
     turns = [[{"seq": 10 * number, "role": "user", "content": ""}] for number in range(1, 27)]
 
-    assert window.summary_point(turns[:25], 25, 20) is None
-    assert window.summary_point(turns, 26, 20) == 119
+    assert window.summary_point(turns[:25], turns[:25], 16_000, 20) is None
+    assert window.summary_point(turns, turns, 16_000, 20) == 119

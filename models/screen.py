@@ -1,0 +1,78 @@
+"""Finding the text that a provider's content filter refuses, so that prompts can go on without it.
+
+Such a filter refuses every prompt that holds the text, and does not say which text it is. It may be an old message, a
+memory or a line of a summary. Halving the suspects finds it in a few requests, and refused ones cost nothing.
+"""
+
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from .errors import ContentFiltered, ModelError
+from .protocol import Prompt, probe
+
+WITHHELD = "[Left out, because the model provider's content filter refuses this text.]"
+
+# Filters change and make mistakes, so a text gets another chance.
+_REMEMBERED_SECONDS = 6 * 3600
+_MOST_REMEMBERED = 10_000
+# Past this many requests, a refused group is left out whole.
+_MOST_PROBES = 32
+
+
+class Screen:
+    def __init__(self, ask: Callable[[Prompt], Awaitable[object]]) -> None:
+        self._ask = ask
+        # By hash, to keep no text, with the time until which it is left out.
+        self._refused: dict[int, float] = {}
+
+    def allows(self, text: str) -> bool:
+        return not self._refused or self._refused.get(hash(text), 0) < time.monotonic()
+
+    def within(self, data: Any) -> tuple[Any, list[str]]:
+        """JSON data without the texts that are known to be refused, and the texts that are left in it."""
+        texts: list[str] = []
+
+        def sift(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {name: sift(item) for name, item in value.items()}
+            if isinstance(value, list):
+                return [sift(item) for item in value]
+            if isinstance(value, str):
+                if not self.allows(value):
+                    return WITHHELD
+                texts.append(value)
+            return value
+
+        return sift(data), texts
+
+    async def refuses(self, texts: Iterable[str]) -> bool:
+        if not (joined := "\n\n".join(texts)).strip():
+            return False
+        try:
+            await self._ask(probe([joined]))
+        except ContentFiltered:
+            return True
+        except ModelError as error:
+            # Whatever the model made of it, the filter let it through.
+            if error.code not in ("reply_too_long", "empty_reply"):
+                raise
+        return False
+
+    async def find_refused(self, texts: Iterable[str]) -> bool:
+        """Whether any is refused by itself. From now on `allows` says no to those."""
+        groups, probes, found = [[text for text in dict.fromkeys(texts) if text.strip()]], 0, False
+        while groups:
+            group = groups.pop()
+            probes += 1
+            if not await self.refuses(group):
+                continue
+            if len(group) > 1 and probes < _MOST_PROBES:
+                groups += [group[: len(group) // 2], group[len(group) // 2 :]]
+                continue
+            found = True
+            for text in group:
+                self._refused[hash(text)] = time.monotonic() + _REMEMBERED_SECONDS
+        while len(self._refused) > _MOST_REMEMBERED:
+            del self._refused[next(iter(self._refused))]
+        return found

@@ -1,0 +1,101 @@
+"""Tool calls that a model wrote as text, because its server has no parser for them."""
+
+import json
+import re
+from typing import Any
+
+from .calls import CallDrafts
+from .history import History
+
+_OPEN, _CLOSE = "<tool_call>", "</tool_call>"
+_FENCE = re.compile(r"^[ \t>]*(`{3,}|~{3,})(.*)$", re.MULTILINE)
+_NAME = re.compile(r"""\s*\{\s*["']name["']\s*:\s*["']([^"']+)["']""")
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+# A reply with more tags than this is no honest list of calls, and trying each of them would take quadratic time.
+_MOST_TAGS = 64
+
+
+class TextCalls:
+    """Holds text back from the first `<tool_call>{` on. When the reply ends, that text is either calls or released."""
+
+    def __init__(self, history: History, calls: CallDrafts) -> None:
+        self._history = history
+        self._calls = calls
+        self._held = ""
+        self._holding = False
+
+    def sift(self, text: str, final: bool, released: list[str]) -> str:
+        """The part of `text` that can be shown now. `released` is what has been shown."""
+        if not self._held and "<" not in text:
+            return text
+        self._held += text
+        if final:
+            text, self._held = self._held, ""
+            return self._take_calls(text, "".join(released))
+        if self._holding:
+            return ""
+        text, at = self._held, -1
+        while (at := text.find("<", at + 1)) >= 0:
+            tag, after = text[at : at + len(_OPEN)], text[at + len(_OPEN) : at + 200].lstrip()[:1]
+            if _OPEN.startswith(tag) and after in ("", "{"):
+                self._held, self._holding = text[at:], bool(after)
+                return text[:at]
+        self._held = ""
+        return text
+
+    def _take_calls(self, text: str, before: str) -> str:
+        if self._calls or text.count(_OPEN) > _MOST_TAGS:
+            return text
+        for tag in re.finditer(_OPEN, text):
+            calls = _calls_to_the_end(text[tag.start() :])
+            if calls and not _in_fence(before + text[: tag.start()]) and not self._copied([each[0] for each in calls]):
+                for _, name, arguments in calls:
+                    self._calls.add_written(name, arguments)
+                return text[: tag.start()].rstrip()
+        return text
+
+    def _copied(self, sources: list[str]) -> bool:
+        """A document, a result or a user may hold such markup, and a model that repeats it is only quoting."""
+        prompt = _letters(self._history.system + "".join(entry.text for entry in self._history.entries))
+        return any(_letters(source) in prompt for source in sources)
+
+
+def _calls_to_the_end(text: str) -> list[tuple[str, str, Any]]:
+    """The source, name and arguments of each call, if `text` is calls and nothing else."""
+    calls = []
+    while text := text.strip():
+        if not text.startswith(_OPEN):
+            return []
+        text = text.removeprefix(_OPEN).lstrip()
+        try:
+            call, end = json.JSONDecoder(strict=False).raw_decode(text)
+            name, arguments = call["name"], call.get("arguments", call.get("parameters"))
+        except (ValueError, RecursionError, TypeError, KeyError):
+            # A call with broken JSON is still a call, so that the model is told and can try again.
+            end, named = text.find(_CLOSE), _NAME.match(text)
+            if end < 0 or not named:
+                return []
+            name, arguments = named[1], text[:end] + " (not valid JSON)"
+        if not isinstance(name, str):
+            return []
+        calls.append((text[:end], name, arguments))
+        # Some servers take the closing tag for the end of the reply, and leave it out.
+        text = text[end:].lstrip().removeprefix(_CLOSE)
+    return calls
+
+
+def _in_fence(text: str) -> bool:
+    opened = ""
+    for mark, rest in _FENCE.findall(text):
+        if not opened and "`" not in rest:
+            opened = mark
+        elif opened and mark.startswith(opened) and not rest.strip():
+            opened = ""
+    return bool(opened)
+
+
+def _letters(text: str) -> str:
+    """Without spaces, punctuation and JSON's escapes, all of which change when text is quoted."""
+    unescaped = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+    return _NOT_ALPHANUMERIC.sub("", unescaped)
