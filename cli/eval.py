@@ -112,7 +112,7 @@ async def _play_all(settings: Settings, dialogues: list[tuple[Dialogue, Source]]
     task, loop = asyncio.current_task(), asyncio.get_running_loop()
     assert task
     _on_first_signal(lambda: loop.is_closed() or loop.call_soon_threadsafe(task.cancel))
-    report.model = settings.model
+    report.model = str(settings.model)
     async with open_stage(settings) as stage:
         tools = await stage.tools()
         if problems := [line for each in dialogues for line in unknown_names(*each, tools, handoff=settings.handoff)]:

@@ -23,7 +23,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 Steps = tuple[str | int, ...]
 
 _MOST_ERRORS = 10
-_QUOTE_IT = "Put quotes around text that has a colon or begins with a symbol, and indent with spaces."
+_QUOTE_IT = "Quote text that has a colon or begins with a symbol, and use plain spaces, not tabs or no-break ones."
 _PROBLEMS = {
     "missing": "is missing",
     "model_type": "must be fields, written as `name: value` with an ASCII colon and a space",

@@ -103,10 +103,13 @@ class Report:
         return {name: {"passed": passed[name], "total": total[name]} for name in sorted(total, key=_MEASURES.index)}
 
     def _usage(self) -> dict[str, Usage]:
-        return {
-            "chat": sum((step.usage for play in self.plays for step in play.steps), Usage()),
-            "background": sum((play.background_usage for play in self.plays), Usage()),
-        }
+        """With its zeros, so that a program which reads the report always finds these keys."""
+        chat, background = (Usage(model_calls=0, input_tokens=0, output_tokens=0) for _ in range(2))
+        for play in self.plays:
+            background.update(play.background_usage)
+            for step in play.steps:
+                chat.update(step.usage)
+        return {"chat": chat, "background": background}
 
 
 def _transcript(step: Step) -> Iterator[str]:

@@ -9,6 +9,12 @@ from ...infra import metrics
 # `model_calls`, `input_tokens`, `output_tokens`, and whichever parts of those the provider reports.
 Usage = Counter[str]
 
+_COUNTERS = {
+    "scrubjay_model_requests_total": "model_calls",
+    "scrubjay_cached_tokens_total": "cached_tokens",
+    "scrubjay_reasoning_tokens_total": "reasoning_tokens",
+}
+
 
 @contextmanager
 def counted_in(usage: Usage) -> Iterator[None]:
@@ -24,8 +30,8 @@ def _so_far() -> Usage:
     usage = Usage()
     for family in metrics.REGISTRY.collect():
         for sample in family.samples:
-            if sample.name == "scrubjay_model_requests_total":
-                usage["model_calls"] += int(sample.value)
+            if sample.name in _COUNTERS:
+                usage[_COUNTERS[sample.name]] += int(sample.value)
             elif sample.name == "scrubjay_tokens_total":
                 usage[f"{sample.labels['direction']}_tokens"] += int(sample.value)
     return usage

@@ -197,6 +197,7 @@ CASES = """
       expect: too late
 - {id: refused edit, turns: [{say: refund, approval: {by: operator, decision: edit, args: {amount: lots}}}]}
 - {id: writes missed, turns: [{say: visit, writes: []}, {say: price, writes: [log_visit]}]}
+- {id: retried, turns: [{say: twice, errors: {log_visit: Busy.}, writes: [log_visit, log_visit], expect: Busy}]}
 - {id: background write, turns: [{say: later, approval: {}, writes: [hurry], results: {hurry: Job 9.}, expect: Job 9}]}
 - {id: background read, turns: [{say: report, expect: the report is ready}]}
 - {id: late tool, turns: [{say: wipe, expect: The call of mail__wipe was accepted}]}
@@ -280,6 +281,7 @@ def test_each_check_can_pass_and_miss_and_nothing_real_is_touched(tmp_path, mode
             "refund": [call("refund", amount=5), repeat_result],
             "both": [[call("send_email", to="a@example.com"), call("refund", amount=5)], repeat_result],
             "visit": [[call("log_visit"), call("archive")], "Noted."],
+            "twice": [call("log_visit"), call("log_visit"), repeat_result],
             "later": [call("hurry"), "It has begun.", news],
             "report": [call("report", wait_for=""), "It has begun.", news],
             "wipe": [wipe],
