@@ -87,9 +87,10 @@ def replacement(own: str, render: Render) -> str | None:
     first, second, third = (render({"messages": _SAMPLE[:count], "tools": [_TOOL]}) for count in (2, 4, 6))
     if "杭州" in third:
         only_grows = second.startswith(first) and third.startswith(second) and "strftime_now" not in own
-        # A model that was trained on another way to write calls would lose more than the cache gains.
         if only_grows or '<tool_call>\n{"name": "weather"' not in third:
             return None
+    elif "weather" in first and "<tool_call>" not in first:
+        return None  # It knows of tools, but was trained to call them in another way.
     # Thinking is off, so the template of a model that can think has opened the reply with an empty thought.
     _, thinks, thought = opening.rpartition(ASSISTANT)[2].partition("<think>")
     if thinks and "</think>" not in thought:

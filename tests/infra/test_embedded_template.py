@@ -49,6 +49,7 @@ def renderer(tiny_gguf):  # noqa: F811
         pytest.param(chatml(CALL, NO_THOUGHT), True, id="rewrites earlier replies"),
         pytest.param(chatml(CALL, after_system="strftime_now('%d')"), True, id="holds the date"),
         pytest.param(chatml("call.function.arguments | tojson", NO_THOUGHT), False, id="writes calls its own way"),
+        pytest.param(chatml(after_system="tools | tojson"), False, id="lists tools its own way"),
         pytest.param(chatml(opening=r"'<think>\n'"), False, id="always thinks"),
         pytest.param(chatml().replace("im_start", "turn"), False, id="not ChatML"),
     ],
