@@ -47,8 +47,13 @@ class Llama(Service):
         self.spawn(
             [sys.executable, "-P", "-m", f"{__package__}.llama_server", *arguments],
             cwd=self.folder,
-            # Every account can read a command line.
-            env={"LLAMA_API_KEY": self.terms["key"], **self.libraries},
+            env={
+                # Every account can read a command line.
+                "LLAMA_API_KEY": self.terms["key"],
+                # By default a waiting thread spins for long, and one busy program then slows replies several times.
+                "GOMP_SPINCOUNT": "1000",
+                **self.libraries,
+            },
         )
 
     def answers(self) -> bool:
