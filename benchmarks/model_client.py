@@ -1,70 +1,90 @@
-"""CPU that the model client spends on a reply, beside stock ChatOpenAI: python benchmarks/model_client.py"""
+"""CPU that a reply costs on each wire, beside the provider's SDK and LangChain: python benchmarks/model_client.py
+
+The scripted model runs in a process of its own, so only the client's time is counted.
+"""
 
 import asyncio
-import subprocess
-import sys
+import multiprocessing
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import AsyncIterable, Awaitable, Callable
+from multiprocessing.connection import Connection
+from typing import Any
 
-import psutil
+import anthropic
+import openai
 import uvloop
+from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
-from model_server import expected_reply, marker
-from pydantic import SecretStr
 
 from scrubjay.infra.messages import Message
-from scrubjay.infra.settings.models import ModelSettings
+from scrubjay.infra.settings import Settings
 from scrubjay.models import open_models
+from scrubjay.testing import ScriptedModel, reply
 
-TOKENS = 100
-HISTORY = [
-    Message(id=str(n), role="assistant" if n % 2 else "user", content=expected_reply(n, 100 if n % 2 else 20), at="")
-    for n in range(40)
+TOKENS, USERS, ROUNDS = 100, 16, 4
+ANSWER = " word" * TOKENS
+TURNS: list[Any] = [
+    {"role": "assistant" if n % 2 else "user", "content": "word " * (100 if n % 2 else 20)} for n in range(41)
 ]
-MESSAGES = [*HISTORY, Message(id="last", role="user", content=marker(7), at="")]
 
 
-@contextmanager
-def model_server(rate: int) -> Iterator[tuple[str, psutil.Process]]:
-    command = [sys.executable, Path(__file__).with_name("model_server.py"), f"--tokens-per-second={rate}"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            assert process.stdout
-            yield process.stdout.readline().strip(), psutil.Process(process.pid)
-        finally:
-            process.terminate()
+def serve(pipe: Connection, delay: float) -> None:
+    with ScriptedModel(keep_requests=False) as model:
+        model.respond = lambda _: reply(ANSWER, delay=delay)
+        pipe.send(model.url)
+        pipe.recv()
 
 
-async def measure(name: str, ask: Callable[[], Awaitable[str]], server: psutil.Process, rounds: int) -> None:
-    users = 32
-    await asyncio.gather(*(ask() for _ in range(users)))
-    client_before, server_before = time.process_time(), sum(server.cpu_times()[:2])
-    for _ in range(rounds):
-        assert set(await asyncio.gather(*(ask() for _ in range(users)))) == {expected_reply(7, TOKENS)}
-    client, served = time.process_time() - client_before, sum(server.cpu_times()[:2]) - server_before
-    scale = 1000 / (rounds * users)
-    print(f"  {name:<20} {client * scale:6.2f} ms of CPU a reply (the model server: {served * scale:.2f})")
+async def measure(ask: Callable[[], Awaitable[bool]]) -> float:
+    await asyncio.gather(*(ask() for _ in range(USERS)))
+    before = time.process_time()
+    for _ in range(ROUNDS):
+        assert all(await asyncio.gather(*(ask() for _ in range(USERS))))
+    return (time.process_time() - before) * 1000 / (ROUNDS * USERS)
 
 
-async def compare(url: str, server: psutil.Process, rounds: int) -> None:
-    stock = ChatOpenAI(model="bench", base_url=url, api_key=SecretStr("none"))
-    async with open_models(ModelSettings.model_validate({"model": "bench", "OPENAI_BASE_URL": url})) as models:
+async def drained(events: AsyncIterable[Any]) -> bool:
+    return len([event async for event in events]) >= TOKENS
 
-        async def ours() -> str:
-            return (await models.chat.reply("Be helpful.", MESSAGES, [])).content
 
-        async def theirs() -> str:
-            prompt = [("system", "Be helpful."), *((each["role"], each["content"]) for each in MESSAGES)]
-            return "".join([chunk.text async for chunk in stock.astream(prompt)])
+async def compare(url: str, api: Any) -> None:
+    root = url.removesuffix("/v1")
+    shared: dict[str, Any] = {"model": "m", "api_key": "none"}
+    gpt = openai.AsyncOpenAI(base_url=url, api_key="none", http_client=openai.DefaultAioHttpClient())
+    claude = anthropic.AsyncAnthropic(base_url=root, api_key="none", http_client=anthropic.DefaultAioHttpClient())
+    create = {
+        "chat": lambda: gpt.chat.completions.create(model="m", messages=TURNS, stream=True),
+        "responses": lambda: gpt.responses.create(model="m", input=TURNS, stream=True),
+        "anthropic": lambda: claude.messages.create(model="m", messages=TURNS, max_tokens=999, stream=True),
+    }[api]
+    if api == "anthropic":
+        stock: Any = ChatAnthropic(base_url=root, **shared)
+    else:
+        stock = ChatOpenAI(base_url=url, use_responses_api=api == "responses", **shared)
+    messages = [Message(id="", at="", **turn) for turn in TURNS]
+    async with gpt, claude, open_models(Settings(model="m", base_url=url, model_api=api)) as models:
 
-        await measure("Scrubjay", ours, server, rounds)
-        await measure("ChatOpenAI.astream", theirs, server, max(1, rounds // 10))
+        async def ours() -> bool:
+            return (await models.chat.reply("", messages, [])).content == ANSWER
+
+        async def sdk() -> bool:
+            return await drained(await create())
+
+        times = [await measure(ask) for ask in (ours, sdk, lambda: drained(stock.astream(TURNS)))]
+    print(f"  {api:<10} Scrubjay {times[0]:5.1f}   the SDK {times[1]:5.1f}   LangChain {times[2]:5.1f}")
+
+
+async def compare_all(url: str) -> None:
+    for api in ("chat", "responses", "anthropic"):
+        await compare(url, api)
 
 
 if __name__ == "__main__":
-    for label, rate, rounds in (("all at once", 0, 50), ("at 50 tokens a second", 50, 2)):
-        print(f"{TOKENS} tokens {label}, after {len(HISTORY)} messages:")
-        with model_server(rate) as (url, server):
-            uvloop.run(compare(url, server, rounds))
+    for label, delay in (("all at once", 0), ("at 100 tokens a second", 0.01)):
+        print(f"Milliseconds of CPU for {TOKENS} tokens {label}, after {len(TURNS) - 1} messages:")
+        pipe, other_end = multiprocessing.Pipe()
+        server = multiprocessing.Process(target=serve, args=(other_end, delay), daemon=True)
+        server.start()
+        uvloop.run(compare_all(pipe.recv()))
+        pipe.send("stop")
+        server.join()

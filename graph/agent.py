@@ -16,7 +16,7 @@ from ..nodes.agent import Agent
 from ..nodes.knowledge_tools import knowledge_tools
 from ..nodes.memory_tools import memory_tools
 from ..nodes.own_tools import HANDOFF_TOOL, update_plan
-from ..nodes.prompt import DEFAULT_INSTRUCTIONS, system_prompt
+from ..nodes.prompt_text import DEFAULT_INSTRUCTIONS, system_prompt
 from ..nodes.tool_choice import ToolChooser
 from ..tools.definition import Tool
 from ..tools.toolbox import open_toolbox

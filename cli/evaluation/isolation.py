@@ -31,10 +31,7 @@ def isolated(settings: Settings) -> Iterator[Settings]:
             started(settings.model_copy(update=_overrides(settings) | apart)) as stores,
             embedded_services(stores.model_copy(update={name: getattr(settings, name) for name in apart})) as running,
         ):
-            assert running.postgres_url
-            # Unless the URL says that there is none, an address in PGHOSTADDR or PGSERVICE replaces its socket.
-            postgres_url = SecretStr(f"{running.postgres_url.get_secret_value()}&hostaddr=")
-            yield running.model_copy(update=apart | {"postgres_url": postgres_url})
+            yield running.model_copy(update=apart)
 
 
 def _overrides(settings: Settings) -> dict[str, Any]:

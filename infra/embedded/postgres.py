@@ -71,7 +71,8 @@ class Postgres(Service):
         return first_reply(self.sockets / f".s.PGSQL.{PORT}", startup + goodbye).startswith(b"R")
 
     def settings(self) -> dict[str, Any]:
-        url = f"postgresql://scrubjay@/postgres?host={quote(str(self.sockets))}&port={PORT}"
+        # Unless the URL says that there is none, an address in PGHOSTADDR or PGSERVICE replaces its socket.
+        url = f"postgresql://scrubjay@/postgres?host={quote(str(self.sockets))}&port={PORT}&hostaddr="
         return {"postgres_url": SecretStr(url), "postgres_direct_url": None}
 
     def stray_workers(self) -> list[psutil.Process]:

@@ -65,19 +65,19 @@ class ResponsesWire(HttpWire):
 
 
 def _input(history: History, breakpoints: bool) -> list[dict[str, Any]]:
-    def said(role: str, text: str, marked: bool) -> dict[str, Any]:
-        mark = _BREAKPOINT if breakpoints and marked else {}
-        return {"role": role, "content": [{"type": "input_text", "text": text, **mark}]}
+    def parts(text: str, marked: bool) -> list[dict[str, Any]]:
+        return [{"type": "input_text", "text": text} | (_BREAKPOINT if marked else {})]
 
     # Not as `instructions`, which the newest models read after the input, outside the cache.
-    items = [said("system", history.system, True)] if history.system else []
-    # A reply cannot carry a breakpoint, so the user's messages do. Those of earlier turns stay, or they are not read.
-    continues = any(entry.ends_prefix for entry in history.entries)
+    items = [{"role": "system", "content": parts(history.system, breakpoints)}] if history.system else []
+    # A reply cannot carry a breakpoint, so all other messages do. The earlier ones must stay, or they are not read.
+    marked = breakpoints and any(entry.ends_prefix for entry in history.entries)
     for entry in history.entries:
         if entry.role == "user":
-            items.append(said("user", entry.text, continues))
+            items.append({"role": "user", "content": parts(entry.text, marked)})
         elif entry.role == "tool":
-            items.append({"type": "function_call_output", "call_id": entry.call_id, "output": entry.text})
+            output = parts(entry.text, marked) if marked else entry.text
+            items.append({"type": "function_call_output", "call_id": entry.call_id, "output": output})
         else:
             items += _reply_items(entry)
     return items

@@ -6,23 +6,26 @@ import subprocess
 import psycopg
 import pytest
 from support.servers import SCRUBJAY, as_environment, free_port
+from support.sites import DESK_TOOLS
 
 from scrubjay.cli.checkup import checks
 from scrubjay.infra.errors import SetupError
+from scrubjay.memory.prompts import EXTRACTION
 from scrubjay.testing import ScriptedModel, call, fail, reply
 
 
 def answer(request):
     if not request.tools:
         return reply("word " * 30, delay=0.02)
-    return call("look_up_order", number="A17") if len(request.messages) == 2 else "It has shipped."
+    return call("recall", query="blue kettle") if len(request.messages) == 2 else "I found nothing."
 
 
 @pytest.fixture
 def sound():
     with ScriptedModel() as model:
         model.respond = answer
-        model.on_structured("Home", lambda _: {"city": "Lisbon"})
+        fact = {"quote": "I live in Lisbon", "attribute": "city", "value": "Lisbon", "text": "Lives in Lisbon"}
+        model.on_structured("Extraction", {"facts": [fact]})
         yield model
 
 
@@ -36,7 +39,7 @@ def test_each_failure_names_its_setting_and_no_password(tmp_path):
     urls = {"postgres_url": f"postgresql://{nowhere}/db", "redis_url": f"redis://{nowhere}"}
     urls |= {"chroma_url": f"http://{nowhere}", "embedding_url": f"http://{nowhere}"}
     done = doctor(tmp_path, **urls)
-    assert (done.returncode, done.stderr) == (1, "scrubjay: 7 of the checks failed.\n")
+    assert (done.returncode, done.stderr) == (1, "scrubjay: 8 of the checks failed.\n")
     assert all(f"SCRUBJAY_{name.upper()}" in done.stdout for name in [*urls, "model"])
     assert "canary" not in done.stdout
 
@@ -44,7 +47,7 @@ def test_each_failure_names_its_setting_and_no_password(tmp_path):
 async def failures(settings, about):
     found = {}
     for name, check in checks(settings):
-        if about in name.lower():
+        if about in name.lower() or (about, name) == ("model", "Prompt and tools"):
             try:
                 await check()
             except SetupError as error:
@@ -54,11 +57,11 @@ async def failures(settings, about):
 
 async def test_a_model_that_neither_streams_nor_calls_tools_nor_writes_json(make_settings, sound):
     sound.respond = lambda _: "No."
-    sound.on_structured("Home", lambda _: {"town": 3})
+    sound.on_structured("Extraction", lambda _: {"town": 3})
     found = await failures(make_settings(base_url=sound.url, model="scripted"), "model")
     assert "Turn streaming on" in found["Model: streaming"]
     assert "--enable-auto-tool-choice" in found["Model: tool calls"]
-    assert "SCRUBJAY_EXTRACTION_MODEL" in found["Model: JSON output"]
+    assert "SCRUBJAY_EXTRACTION_MODEL" in found["Model: extraction"]
 
 
 async def test_a_fallback_does_not_hide_a_broken_model(make_settings, sound):
@@ -71,6 +74,34 @@ async def test_a_fallback_does_not_hide_a_broken_model(make_settings, sound):
     assert "OPENAI_API_KEY" in found["Model: streaming"]
 
 
+async def test_the_real_prompt_tools_and_extraction_are_sent(make_settings, sound, tmp_path):
+    (prompt := tmp_path / "prompt.md").write_text("You sell kettles.")
+    assert not await failures(make_settings(base_url=sound.url, model="m", prompt=prompt, tools=[DESK_TOOLS]), "model")
+    assert all(each.system.startswith("You sell kettles.") for each in sound.requests)
+    assert {"recall", "refund"} <= set(sound.requests[-1].tool_names)
+    assert sound.structured_requests[-1].system.startswith(EXTRACTION)
+
+
+async def test_the_tool_the_setting_or_the_line_at_fault_is_named(make_settings, sound, tmp_path):
+    (prompt := tmp_path / "prompt.md").write_text("You sell kettles.\nNever mention taboo.")
+
+    async def found(**changes):
+        given = {"base_url": sound.url, "model": "m", "prompt": prompt, "tools": [DESK_TOOLS]}
+        return await failures(make_settings(**given | changes), "model")
+
+    sound.respond = lambda request: fail(400, "Bad request.") if "refund" in request.tool_names else answer(request)
+    assert "The tool at fault is refund." in (await found())["Model: tool calls"]
+
+    sound.respond = lambda request: fail(400, "Bad request.") if "top_k" in request.body else answer(request)
+    assert "without `top_k` in" in (await found(temperature=1, extra_body={"seed": 1, "top_k": 3}))["Model: streaming"]
+
+    sound.blocked = ["taboo"]
+    assert "refuses line 2 of the prompt" in (await found())["Model: streaming"]
+
+    sound.blocked, sound.truncate_at = [], 4096
+    assert "takes only 4096 tokens" in (await found())["Model: context"]
+
+
 async def test_a_database_from_a_newer_release(make_settings, db):
     await db.execute("insert into migrations values ('scrubjay/999_future.sql')")
     assert "upgrade Scrubjay" in (await failures(make_settings(), "postgres"))["Postgres"]
@@ -78,6 +109,6 @@ async def test_a_database_from_a_newer_release(make_settings, db):
 
 async def test_a_sound_installation_passes_and_is_not_migrated(make_settings, empty_database_url, sound):
     settings = make_settings(base_url=sound.url, model="scripted", postgres_url=empty_database_url)
-    assert len([await check() for _, check in checks(settings)]) == 7
+    assert len([await check() for _, check in checks(settings)]) == 9
     with psycopg.connect(empty_database_url) as connection:
         assert not connection.execute("select from pg_tables where schemaname = 'public'").fetchall()

@@ -265,9 +265,10 @@ def test_constraints_outlast_500_turns_and_the_prompt_stays_flat(model, user, po
         prompt = model.requests[-1].text
         # The window is up to 25 turns, and as many again that the summariser has yet to fold in. How many those are
         # depends on the machine, so the rest of the prompt is measured without them.
-        system, *window, latest = model.requests[-1].messages
-        assert len(window) <= 2 * (25 + 25), turn
-        sizes.append(estimate_tokens(system["content"] + latest["content"]))
+        system, *window = model.requests[-1].messages
+        assert len(window) <= 2 * (25 + 25) + 1, turn
+        summary, _, oldest = window[0]["content"].partition("</context>")
+        sizes.append(estimate_tokens(system["content"] + summary + window[-1]["content"]))
         in_force = [text for at, text in said.items() if at <= turn and not (at == 1 and turn >= 300)]
         assert all(text in prompt for text in in_force), turn
         if turn > 350:
@@ -277,5 +278,5 @@ def test_constraints_outlast_500_turns_and_the_prompt_stays_flat(model, user, po
             wait_for(
                 lambda: postgres.execute(f"{behind} from threads t where user_id = %s", [name]).fetchone() == (False,)
             )
-    assert said[7] not in str(model.requests[-1].messages[:-1])
+    assert said[7] not in str([oldest, *window[1:]])
     assert max(sizes[400:]) <= max(sizes[125:225]) * 1.1

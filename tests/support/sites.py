@@ -27,11 +27,12 @@ class Site:
         }
         self._stack = stack
 
+    def launch(self, *flags, **changes):
+        """A node that is starting."""
+        return self._stack.push(Server(self.folder, *flags, **self.settings | changes).launch())
+
     def nodes(self, count, *flags, **changes):
-        servers = [Server(self.folder, *flags, **self.settings | changes).launch() for _ in range(count)]
-        for server in servers:
-            self._stack.push(server)
-        return [server.wait_until_ready() for server in servers]
+        return [server.wait_until_ready() for server in [self.launch(*flags, **changes) for _ in range(count)]]
 
     def node(self, *flags, **changes):
         return self.nodes(1, *flags, **changes)[0]
