@@ -59,3 +59,12 @@ def test_turns_leave_the_window_several_at_a_time():
 
     assert window.summary_point(turns[:25], turns[:25], 16_000, 20) is None
     assert window.summary_point(turns, turns, 16_000, 20) == 119
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_without_a_summary_the_window_still_starts_at_the_same_turn_for_a_while(seed):
+    rng = random.Random(seed)
+    turns = [[{"id": n, "role": "user", "content": "word " * rng.randrange(20, 100)}] for n in range(200)]
+    starts = [window.fit(turns[:end], 4000, 2600)[0][0]["id"] for end in range(1, 200)]
+    assert starts == sorted(starts)
+    assert 5 < len(set(starts)) < 25

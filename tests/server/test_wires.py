@@ -5,6 +5,7 @@ import json
 
 from support.servers import wait_for
 
+from scrubjay.infra.text import estimate_tokens
 from scrubjay.testing import call, reply
 
 LANGCHAIN = """
@@ -78,7 +79,9 @@ def test_an_approval_survives_a_crash_on_each_wire_and_the_cache_hits(site):
         *_, thanks, cocoa = sent[wire]
         assert "approved by the user" in thanks.last_user_text
         assert cocoa.messages[: len(thanks.messages) - 1] == thanks.messages[:-1], wire
-        assert cocoa.cached_tokens > turn[0].tokens - 200, wire
+        # What "thanks" read from the cache ended before the turn with the mail. Now that turn is in it too.
+        mail = estimate_tokens("".join(each["content"] for each in thanks.messages if each["role"] == "tool"))
+        assert cocoa.cached_tokens > thanks.cached_tokens + mail > turn[0].cached_tokens + mail, wire
     assert (model.refused, model.stored) == ([], 0)
 
 

@@ -27,6 +27,19 @@ async def test_many_turns_make_one_job_and_one_model_call(ann):
     assert await ann.db.value(jobs, [ann.id]) == 2
 
 
+async def test_a_value_of_another_json_type_is_kept(ann):
+    await ann.say("I have 3 children, I smoke, and I speak Thai and Lao")
+    values = {"I have 3 children": 3, "I smoke": True, "I speak Thai and Lao": ["Thai", "Lao"]}
+    facts = [
+        {"quote": quote, "text": quote, "attribute": quote, "value": value, "many": None, "subject": None}
+        for quote, value in values.items()
+    ]
+    ann.model.on_structured("Extraction", {"facts": facts})
+    await ann.extract()
+    assert {each["value"] for each in await ann.facts()} == {"3", "yes", "Thai, Lao"}
+    assert len(ann.model.structured_requests) == 1
+
+
 async def test_a_fact_needs_a_quote_from_the_users_new_text(ann):
     await ann.learn(PEANUTS)
     await ann.add(
