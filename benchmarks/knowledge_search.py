@@ -21,8 +21,8 @@ from scrubjay.infra.formats import Document, Section
 from scrubjay.infra.migrate import migrate
 from scrubjay.infra.postgres import open_database
 from scrubjay.infra.settings import Settings
-from scrubjay.memory.knowledge import open_knowledge
-from scrubjay.memory.knowledge.chunks import chunks_of
+from scrubjay.knowledge import open_knowledge
+from scrubjay.knowledge.chunks import chunks_of
 from scrubjay.models.embedder import open_embedder
 
 SECTIONS = 10

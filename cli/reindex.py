@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
 
 async def reindex(settings: Settings) -> None:
     from ..infra.migrate import open_migrated
-    from ..memory.knowledge import open_knowledge
+    from ..knowledge import open_knowledge
     from ..memory.recall import open_recall
 
     async with (

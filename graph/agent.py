@@ -8,8 +8,8 @@ from ..infra.errors import SetupError
 from ..infra.migrate import open_migrated
 from ..infra.settings import Settings
 from ..infra.settings.load import read_text
+from ..knowledge import Knowledge, open_knowledge
 from ..memory import Memory, open_memory
-from ..memory.knowledge import Knowledge, open_knowledge
 from ..memory.secrets import redact
 from ..models import open_models
 from ..nodes.agent import Agent

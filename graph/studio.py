@@ -19,7 +19,7 @@ from ..infra.embedded import embedded_services
 from ..infra.settings.load import load_settings
 from ..infra.settings.models import require_model
 from ..nodes.agent import Agent
-from ..nodes.context import Background, Context
+from ..nodes.context import Context, Snapshot
 from ..nodes.events import Event
 from ..nodes.memory_write import memories_of
 from ..tools.caller import Caller
@@ -70,7 +70,7 @@ async def graph(
     name = f"studio-{config.get('configurable', {}).get('thread_id') or uuid.uuid4()}"
     thread = (await agent.db.value("select admit(%s)", [{"user": user, "thread": name, "title": "Studio"}]))["thread"]
     known = await agent.db.value("select thread_background(%s)", [thread])
-    background = Background(**known)
+    background = Snapshot(**known)
     context = Context(agent, Caller(user, name, thread, {}), background, _show, uuid.uuid4().hex)
     try:
         yield build_graph(StudioOptions, context)

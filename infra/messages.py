@@ -24,6 +24,14 @@ class ToolCall(TypedDict):
     approver: NotRequired[Approver]
 
 
+class Part(TypedDict):
+    """What comes with a message beside its text. It is data for the model, and never the user's own word."""
+
+    # The context of the request, such as the page that is open.
+    type: Literal["context"]
+    data: dict[str, Any]
+
+
 class Message(TypedDict):
     id: str
     # A system message is news for the model, such as a background tool's result.
@@ -38,9 +46,14 @@ class Message(TypedDict):
     # Set when the provider's content filter refused its text, which is then in no prompt and no memory.
     refused: NotRequired[bool]
 
-    # On a message that opens a turn. `memory` is left out where it is on.
+    # On a message that opens a turn. Once it is stored, the memory mode is its turn's, and no longer here.
     timezone: NotRequired[str]
     memory: NotRequired[MemoryMode]
+    parts: NotRequired[list[Part]]
+    # On a user or system message that a node of the user's own graph added. It opens no turn, and is not remembered.
+    aside: NotRequired[bool]
+    # On a write's call and result, or an operator's message, which was kept when its turn was replaced.
+    carried: NotRequired[bool]
 
     # On an assistant's message.
     author: NotRequired[Literal["agent", "operator"]]
@@ -62,9 +75,20 @@ def now() -> str:
     return datetime.now(UTC).isoformat()
 
 
+def opens_turn(message: Message) -> bool:
+    return message["role"] in ("user", "system") and "aside" not in message
+
+
 def last_user_message(messages: list[Message]) -> Message | None:
-    return next((message for message in reversed(messages) if message["role"] == "user"), None)
+    return next((each for each in reversed(messages) if each["role"] == "user" and opens_turn(each)), None)
 
 
-def strictest(*modes: MemoryMode) -> MemoryMode:
-    return max(modes, key=("on", "read_only", "off").index)
+def request_context(message: Message) -> dict[str, Any]:
+    return next((part["data"] for part in message.get("parts", ()) if part["type"] == "context"), {})
+
+
+def with_unanswered_calls(messages: list[Message]) -> Message | None:
+    """The latest message with a tool call that has no result yet."""
+    answered = {message.get("call_id") for message in messages}
+    waiting = (each for each in reversed(messages) if {call["id"] for call in each.get("tool_calls", ())} - answered)
+    return next(waiting, None)

@@ -16,10 +16,10 @@ from . import prompts
 from .batches import clip, cost, drain, fitting, pieces, room
 from .facts import FactWriter, Source, Statement, digest, key, same_value, writing_facts
 from .forgetting import hide_turns
-from .notes import file_note
 from .quotes import find_quote
 from .recall import Recall
 from .secrets import REMOVED, redact
+from .stated_facts import file_note
 
 _PENDING = """
     with pending as (select * from messages_to_extract where user_id = %(user)s and extraction = 'pending'

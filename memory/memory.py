@@ -11,14 +11,14 @@ from ..infra.messages import Message
 from ..infra.postgres import Database, Queries
 from ..infra.settings import Settings
 from ..models import Model
+from ..runtime.importing import Imported, Importing
 from . import forgetting
 from .archive import Archive
 from .extraction import Extraction
 from .facts import Statement, lineage_of, writing_facts
-from .importing import Imported, Importing
-from .notes import note
 from .recall import Recall, open_recall, prepare
 from .secrets import redact_all
+from .stated_facts import note
 from .summaries import Summarizing, drop_constraints
 
 # One version of a fact, as the SQL function `as_fact` shows it.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ..infra.postgres import Database
 from ..infra.settings import Settings
+from ..knowledge import Knowledge
 from ..memory import Memory
-from ..memory.knowledge import Knowledge
 from ..models import Models
 from ..tools.toolbox import Toolbox
 from .tool_choice import ToolChooser

@@ -13,7 +13,7 @@ from .events import Event, tool_events
 
 
 @dataclass(frozen=True)
-class Background:
+class Snapshot:
     """What Postgres knew of the thread and its user when the graph was started."""
 
     history: list[Message] = field(default_factory=list)
@@ -31,7 +31,7 @@ class Context:
 
     agent: Agent
     caller: Caller
-    background: Background
+    background: Snapshot
     emit: Callable[[Event], None]
     # Assistant messages are numbered after it, so that a reader can be told which ones to drop after a crash.
     id_prefix: str

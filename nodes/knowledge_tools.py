@@ -7,7 +7,7 @@ import orjson
 from pydantic import Field
 
 from ..infra.messages import Message
-from ..memory.knowledge import Knowledge
+from ..knowledge import Knowledge
 from ..memory.recall.words import terms
 from ..tools.definition import Tool, tool
 

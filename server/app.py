@@ -13,9 +13,9 @@ from ..infra.embedded import embedded_services
 from ..infra.settings import Settings
 from ..infra.settings.load import load_settings
 from ..infra.tracing import tracer
+from ..runtime.jobs import working
 from .backend import open_backend
 from .errors import handle_errors
-from .jobs import working
 from .routes import (
     agui,
     chat,

@@ -12,11 +12,11 @@ from ..infra.postgres import Database
 from ..infra.redis import redis_client
 from ..infra.settings import Settings
 from ..nodes.agent import Agent
+from ..runtime.reader import Reader
+from ..runtime.runner import Runner
+from ..runtime.signals import Signals
+from ..runtime.streams import Streams
 from .identity import Authority
-from .runs.reader import Reader
-from .runs.runner import Runner
-from .runs.streams import Streams
-from .signals import Signals
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,21 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-SHIPPED = ("cli", "client", "examples", "graph", "infra", "memory", "models", "nodes", "server", "testing", "tools")
+SHIPPED = (
+    "cli",
+    "client",
+    "examples",
+    "graph",
+    "infra",
+    "knowledge",
+    "runtime",
+    "memory",
+    "models",
+    "nodes",
+    "server",
+    "testing",
+    "tools",
+)
 
 
 def test_the_wheel_has_every_source_file_and_claims_one_name(tmp_path):

@@ -7,7 +7,7 @@ from ..infra.postgres import Queries
 from . import ledger
 from .definition import ToolContext
 from .invocation import Outcome
-from .rulings import as_json
+from .reviews import as_json
 from .toolbox import Toolbox
 
 Wake = Callable[[Queries, int, str, str], Awaitable[object]]

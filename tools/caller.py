@@ -1,16 +1,28 @@
 """On whose behalf, and in which run, tools are called."""
 
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, field
 from typing import Any
+
+from ..infra.settings.agents import DEFAULT_AGENT
+from .definition import ToolContext
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
     user_id: str
-    # The client's name for the thread, and its internal id.
+    # The client's name for the thread, and its key in our tables.
     thread_id: str
     thread: int
     claims: dict[str, Any]
     # Under Studio there is no run.
     run: str | None = None
     epoch: int = 0
+    agent: str = DEFAULT_AGENT
+    # The `context` of the request that opened the turn.
+    context: dict[str, Any] = field(default_factory=dict)
+
+    def tool_context(self, idempotency_key: str = "") -> ToolContext:
+        """With copies, so that the user's code cannot change what policy judges."""
+        claims, context = deepcopy(self.claims), deepcopy(self.context)
+        return ToolContext(self.user_id, self.thread_id, idempotency_key, claims, context, self.agent)

@@ -7,7 +7,7 @@ from ..infra.postgres import Queries
 from ..infra.text import storable
 from .caller import Caller
 from .redaction import Redactor
-from .rulings import Decision, Ruling, as_json, edited_args
+from .reviews import CallReview, Decision, as_json, edited_args
 
 # Why a call that nobody decided on was not executed.
 UNANSWERED = {
@@ -50,7 +50,7 @@ async def record(
     tx: Queries,
     caller: Caller,
     message_id: str,
-    rulings: Sequence[Ruling],
+    rulings: Sequence[CallReview],
     decisions: Sequence[Decision | None],
     by: str,
     redact: Redactor,

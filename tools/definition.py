@@ -34,6 +34,9 @@ class ToolContext:
     # The same whenever this call is repeated after a crash. Pass it to services that take such a key.
     idempotency_key: str = ""
     claims: dict[str, Any] = field(default_factory=dict)
+    # What the client sent as `context` with the message. Unlike the claims, nobody has verified it.
+    context: dict[str, Any] = field(default_factory=dict)
+    agent: str = "default"
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> NoReturn:

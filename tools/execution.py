@@ -16,7 +16,7 @@ from .decisions import person, rejection
 from .definition import BadArguments, Tool, ToolContext
 from .invocation import Invoker, Outcome
 from .policy import Level, judge
-from .rulings import Decision, Ruling, as_json, denial, edited_args, fingerprint, result_id
+from .reviews import CallReview, Decision, as_json, denial, edited_args, fingerprint, result_id
 
 
 def result_message(message: Message, position: int, outcome: Outcome, entry: ledger.Entry | None = None) -> Message:
@@ -45,7 +45,7 @@ class Step:
     tools: Mapping[str, Tool]
     caller: Caller
     message: Message
-    rulings: Sequence[Ruling]
+    rulings: Sequence[CallReview]
     decisions: Sequence[Decision | None]
     # Fingerprints of this step's calls that ended unknown.
     _doubtful: set[str] = field(default_factory=set)
@@ -148,7 +148,7 @@ class Step:
         return ToolContext(self.caller.user_id, self.caller.thread_id, key, dict(self.caller.claims))
 
 
-def _authority(ruling: Ruling, decision: Decision) -> dict[str, str]:
+def _authority(ruling: CallReview, decision: Decision) -> dict[str, str]:
     """For the audit trail, where no decision was recorded beforehand: policy's own, and those made in Studio."""
     if decision.get("type") in ("approve", "edit", "reject"):
         by = decision.get("by") if decision["type"] == "reject" else None

@@ -22,7 +22,7 @@ _MISSING = object()
 
 
 @dataclass(frozen=True)
-class Verdict:
+class PolicyResult:
     level: Level
     # Why it is denied, if the policy says.
     reason: str = ""
@@ -33,7 +33,7 @@ class Verdict:
         return _STRICTNESS.index(self.level) > _STRICTNESS.index(level)
 
 
-def judge(policy: Policy, args: dict[str, Any], claims: dict[str, Any]) -> Verdict:
+def judge(policy: Policy, args: dict[str, Any], claims: dict[str, Any]) -> PolicyResult:
     """The first rule that matches decides. Past one that cannot be evaluated, the strictest candidate is asked."""
     candidates: list[Level] = []
     deciding: Rule | Policy = policy
@@ -48,8 +48,8 @@ def judge(policy: Policy, args: dict[str, Any], claims: dict[str, Any]) -> Verdi
         candidates.append(_level(rule, policy))
     level = _level(deciding, policy)
     if candidates:
-        return Verdict("operator" if {"operator", "deny"} & {level, *candidates} else "user", certain=False)
-    return Verdict(level, deciding.deny if isinstance(deciding.deny, str) else "")
+        return PolicyResult("operator" if {"operator", "deny"} & {level, *candidates} else "user", certain=False)
+    return PolicyResult(level, deciding.deny if isinstance(deciding.deny, str) else "")
 
 
 def _level(source: Rule | Policy, policy: Policy) -> Level:

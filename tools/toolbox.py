@@ -22,7 +22,7 @@ from .loading import load_tools
 from .mcp_config import configured_servers
 from .policy import configured, unknown_name
 from .redaction import Redactor, redactor
-from .rulings import Decision, Ruling, check_decision, rejected_calls, rule_on
+from .reviews import CallReview, Decision, check_decision, rejected_calls, rule_on
 
 log = structlog.get_logger()
 
@@ -59,17 +59,17 @@ class Toolbox:
                     log.warning("No model takes this tool's schema, so it is withheld", tool=each.name, why=str(error))
         self.schemas, self.unportable = schemas, unportable
 
-    async def review(self, message: Message, caller: Caller, earlier: list[Message]) -> list[Ruling]:
+    async def review(self, message: Message, caller: Caller, earlier: list[Message]) -> list[CallReview]:
         """One ruling for each call. `earlier` is this turn so far. Plain reads cost no query."""
         rejected = rejected_calls(earlier)
-        rulings: list[Ruling] = []
+        rulings: list[CallReview] = []
         for position, call in enumerate(message.get("tool_calls", [])):
             ruling = await rule_on(call, self.tools.get(call["name"]), caller, rejected, self.db, self._settings)
             ruling["position"] = position
             rulings.append(ruling)
         return rulings
 
-    def check_decision(self, ruling: Ruling, decision: Decision, by: str, caller: Caller) -> None:
+    def check_decision(self, ruling: CallReview, decision: Decision, by: str, caller: Caller) -> None:
         """Raise a `Refusal` unless `by`, "user" or "operator", may decide so."""
         check_decision(ruling, decision, by, self.tools.get(ruling.get("request", {}).get("name", "")), caller)
 
@@ -78,7 +78,7 @@ class Toolbox:
         tx: Queries,
         caller: Caller,
         message_id: str,
-        rulings: Sequence[Ruling],
+        rulings: Sequence[CallReview],
         decisions: Sequence[Decision | None],
         by: str,
     ) -> None:
@@ -92,7 +92,7 @@ class Toolbox:
     async def run(
         self,
         message: Message,
-        rulings: Sequence[Ruling],
+        rulings: Sequence[CallReview],
         decisions: Sequence[Decision | None],
         caller: Caller,
         on_result: Callable[[Message], object],

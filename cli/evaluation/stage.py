@@ -22,9 +22,9 @@ from ...infra.formats.folders import documents_in
 from ...infra.settings import Settings
 from ...memory.batches import PATIENCE_IN_OUTAGE
 from ...models import ModelError
+from ...runtime.jobs import build_jobs
 from ...server.app import create_app
 from ...server.backend import Backend
-from ...server.jobs import build_jobs
 from ...tools.invocation import Invoker
 from ...tools.mcp_config import configured_servers
 from .stand_ins import StandIns

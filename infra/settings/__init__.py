@@ -1,10 +1,13 @@
 """Every setting, from a flag, a SCRUBJAY_* variable, `.env` or `scrubjay.toml`, in that order."""
 
+from typing import Self
+
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from .agents import DEFAULT_AGENT, AgentSettings
 from .knowledge import KnowledgeSettings
 from .memory import MemorySettings
-from .models import ModelSettings
+from .models import ModelSettings, choose_model
 from .recall import RecallSettings
 from .server import ServerSettings
 from .stores import StoreSettings
@@ -14,6 +17,7 @@ from .tools import ToolSettings
 class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]
     BaseSettings,
     ServerSettings,
+    AgentSettings,
     ModelSettings,
     StoreSettings,
     RecallSettings,
@@ -28,3 +32,11 @@ class Settings(  # pyright: ignore[reportIncompatibleVariableOverride]
         validate_by_name=True,
         hide_input_in_errors=True,
     )
+
+    def of_each_agent(self) -> dict[str, Self]:
+        """These settings as each agent sees them, by its name."""
+        each = {DEFAULT_AGENT: self}
+        for name, table in self.agents.items():
+            own = {field: value for field, value in table if field != "model"} | {"mcp_config": None}
+            each[name] = self.model_copy(update=own | (dict(choose_model(self, table.model)) if table.model else {}))
+        return each

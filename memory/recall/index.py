@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from .growing import with_room
+from .capacity import ensure_capacity
 from .items import Recalled
 from .matrix import Matrix
-from .wording import Wording, concerns_limited_by, is_question, wording
+from .phrasing import Wording, concerns_limited_by, is_question, wording
 from .words import WordIndex
 
 _COLUMNS = {
@@ -107,7 +107,7 @@ class UserIndex:
             return
         start, end = len(self), len(self) + len(rows)
         if end > len(self._columns["alive"]):
-            self._columns = {name: with_room(column, end) for name, column in self._columns.items()}
+            self._columns = {name: ensure_capacity(column, end) for name, column in self._columns.items()}
         self.vectors.make_room(end)
         columns = self._columns
         entries = [Entry.of(row) for row in rows]

@@ -15,7 +15,7 @@ from ..secrets import redact
 from .dates import named_periods
 from .fusion import closeness, keyword_scores, meaning_scores
 from .index import UserIndex
-from .wording import CONCERNS, asks_for_a_recap
+from .phrasing import CONCERNS, asks_for_a_recap
 from .words import terms
 
 MEANING, KEYWORDS = 0.75, 0.55

@@ -3,7 +3,7 @@
 import numkong
 import numpy as np
 
-from .growing import with_room
+from .capacity import ensure_capacity
 
 
 class Matrix:
@@ -23,7 +23,7 @@ class Matrix:
         return self._rows.nbytes + self._scales.nbytes
 
     def make_room(self, rows: int) -> None:
-        self._rows, self._scales = with_room(self._rows, rows), with_room(self._scales, rows)
+        self._rows, self._scales = ensure_capacity(self._rows, rows), ensure_capacity(self._scales, rows)
 
     def put(self, positions: list[int], vectors: np.ndarray) -> None:
         if not self.dimensions:

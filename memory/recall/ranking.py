@@ -8,7 +8,7 @@ from .fusion import closeness
 from .index import KINDS, UserIndex
 from .items import Recalled
 from .matching import DAY, Match, Query
-from .wording import ASKS_FOR_THE_USUAL, ASKS_OF_THE_PAST, ASKS_WHEN
+from .phrasing import ASKS_FOR_THE_USUAL, ASKS_OF_THE_PAST, ASKS_WHEN
 from .words import spellings, terms
 
 LENGTH, OPENS, QUESTION, PERSONAL, ABOUT_THE_LISTENER, SMALL_TALK = 0.3, 0.8, -0.7, 0.3, -0.45, -3.0

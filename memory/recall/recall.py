@@ -25,9 +25,9 @@ from .fusion import unrelated_cosine
 from .index import KINDS, Entry, UserIndex
 from .items import Recalled, Recollection
 from .matching import Query
+from .phrasing import is_small_talk
 from .ranking import Ranking
 from .vectors import Progress, Vectors
-from .wording import is_small_talk
 
 log = structlog.get_logger()
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import Stemmer
 
-from .growing import with_room
+from .capacity import ensure_capacity
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
 _RUN = re.compile(f"[{_UNSPACED}]+")
@@ -103,7 +103,7 @@ class WordIndex:
         documents = [terms(text) for text in texts]
         lengths = np.array([len(document) for document in documents], np.int64)
         start, self.size = self.size, self.size + len(texts)
-        self._lengths = with_room(self._lengths, self.size)
+        self._lengths = ensure_capacity(self._lengths, self.size)
         self._lengths[start : self.size] = lengths
         self._live += int(np.count_nonzero(lengths))
         self._total_length += int(lengths.sum())

@@ -9,9 +9,9 @@ from ...infra.terminal import as_json, one_line
 from ...infra.text import writes_chinese
 from .history import History
 
-Verdict = Literal["approve", "reject", "unclear"]
+PolicyResult = Literal["approve", "reject", "unclear"]
 
-_WORDS: dict[Verdict, str] = {
+_WORDS: dict[PolicyResult, str] = {
     "approve": "approve, approved, i approve, yes, yes please, y, confirm, confirmed, "
     "批准, 同意, 我同意, 确认, 確認, 是, 是的",
     "reject": "reject, rejected, no, no thanks, n, deny, cancel, 拒绝, 拒絕, 不同意, 不批准, 取消, 否, 不, 不要, 不用",
@@ -19,7 +19,7 @@ _WORDS: dict[Verdict, str] = {
     "unclear": "ok, okay, k, sure, yeah, yep, fine, go ahead, do it, continue, "
     "好, 好的, 好吧, 行, 可以, 嗯, 对, 确定, 继续, 没问题",
 }
-_VERDICTS: dict[str, Verdict] = {word: verdict for verdict, words in _WORDS.items() for word in words.split(", ")}
+_VERDICTS: dict[str, PolicyResult] = {word: verdict for verdict, words in _WORDS.items() for word in words.split(", ")}
 _ANSWER = re.compile(r"(?P<word>.+?)\s*(?P<code>[0-9a-f]{6})?")
 _CODE_AT_END = re.compile(r"\[#([0-9a-f]{6})\]\Z")
 _MARKUP = re.compile(r"<[!?a-zA-Z]")
@@ -52,7 +52,7 @@ _TEXTS = {
 
 @dataclass(frozen=True)
 class Answer:
-    verdict: Verdict
+    verdict: PolicyResult
     # Of the approval that it answers, if that is known.
     code: str | None
 

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from ...infra.errors import Refusal
-from ..runs.claim import new_id
+from ...runtime.lease import new_id
 from .text_turn import Piece
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 424: "server_error", 429: "rate_limit_error"}

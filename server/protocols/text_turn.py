@@ -6,12 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...infra.errors import Refusal
-from ..runs import approvals
-from ..runs.admission import Ask, Started, open_interrupts
-from ..runs.claim import ThreadKey, new_id
-from ..runs.position import Batch
-from ..runs.runner import Runner
-from . import exchanges
+from ...runtime import approvals, exchanges
+from ...runtime.admission import RunRequest, Started, open_interrupts
+from ...runtime.lease import ThreadKey, new_id
+from ...runtime.position import Batch
+from ...runtime.runner import Runner
 from .approval_text import Answer, Wording, read_answer
 from .history import History
 
@@ -33,7 +32,7 @@ class Piece:
     usage: dict[str, int] | None = None
 
 
-async def open_turn(runner: Runner, ask: Ask, history: History, wording: Wording) -> Opening:
+async def open_turn(runner: Runner, ask: RunRequest, history: History, wording: Wording) -> Opening:
     answer = read_answer(history)
     if answer and answer.code and (opening := await _decide(runner, ask, history, answer, wording)):
         return opening
@@ -44,7 +43,9 @@ async def open_turn(runner: Runner, ask: Ask, history: History, wording: Wording
     return Opening(entered.thread.name, entered.started, preface)
 
 
-async def _decide(runner: Runner, ask: Ask, history: History, answer: Answer, wording: Wording) -> Opening | None:
+async def _decide(
+    runner: Runner, ask: RunRequest, history: History, answer: Answer, wording: Wording
+) -> Opening | None:
     """None if the message answers no approval after all."""
     db = runner.agent.db
     asked = await db.row(

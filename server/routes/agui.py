@@ -11,14 +11,13 @@ from pydantic.alias_generators import to_camel
 from ...infra.errors import Refusal
 from ...infra.messages import Message
 from ...nodes.events import text_events
+from ...runtime import approvals, exchanges
+from ...runtime.admission import Started
+from ...runtime.position import Batch, Position
 from ..identity import MAX_ID_LENGTH
-from ..protocols import exchanges
 from ..protocols.agui_events import Json, Translation, as_agui_messages
 from ..protocols.history import ClientMessage, History, Part, Said
 from ..protocols.openai_format import data_frame
-from ..runs import approvals
-from ..runs.admission import Started
-from ..runs.position import Batch, Position
 from .chat import ask_of, check_length
 from .common import api_router, backend_of, identity_of, takes_uploads, user_of
 from .streaming import events_of, sse, stopper

@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BaseModel, Field
 from ...infra.errors import Refusal
 from ...infra.messages import MemoryMode
 from ...memory.archive import Zone
-from ..runs import approvals, turns
-from ..runs.admission import Ask
-from ..runs.position import Position
+from ...runtime import approvals, turns
+from ...runtime.admission import RunRequest
+from ...runtime.position import Position
 from .common import (
     Body,
     TheBackend,
@@ -82,10 +82,10 @@ class Ticket(BaseModel):
     expires_at: datetime
 
 
-def ask_of(request: Request, thread_id: str, idempotency_key: str | None = None, body: Any = None) -> Ask:
+def ask_of(request: Request, thread_id: str, idempotency_key: str | None = None, body: Any = None) -> RunRequest:
     identity, settings = identity_of(request), backend_of(request).settings
     per_minute = settings.service_runs_per_minute if identity.trusted else settings.runs_per_minute
-    return Ask(user_of(request), thread_id, identity.claims, per_minute, idempotency_key or None, body)
+    return RunRequest(user_of(request), thread_id, identity.claims, per_minute, idempotency_key or None, body)
 
 
 def check_length(request: Request, text: str) -> None:

@@ -18,13 +18,13 @@ from ...infra.text import storable
 from ...infra.usage import total_tokens
 from ...models import ModelError
 from ...nodes.events import Failed
+from ...runtime.exchanges import count_request
+from ...runtime.position import Batch, Position
 from ..identity import MAX_ID_LENGTH
 from ..protocols.approval_text import Wording
-from ..protocols.exchanges import count_request
 from ..protocols.history import ClientMessage, History
 from ..protocols.openai_format import chunks, completion, error_body
 from ..protocols.text_turn import Piece, open_turn, retell, usage_of
-from ..runs.position import Batch, Position
 from ..visibility import visible_event
 from .chat import IdempotencyKey, ask_of, check_length
 from .common import api_router, backend_of, identity_of, takes_uploads

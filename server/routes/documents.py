@@ -9,7 +9,7 @@ from fastapi import Query, Request
 from pydantic import BaseModel, Field, StringConstraints
 
 from ...infra.errors import Refusal, not_found
-from ...memory.knowledge import Passage
+from ...knowledge import Passage
 from ...memory.secrets import redact
 from .common import Body, Operator, Page, Paging, TheBackend, api_router, read_body
 

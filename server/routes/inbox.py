@@ -12,9 +12,9 @@ from pydantic import BaseModel, Field
 
 from ...infra.errors import Refusal, not_found
 from ...infra.messages import Message
+from ...runtime import operators
+from ...runtime.signals import INBOX
 from ..backend import Backend
-from ..runs import operators
-from ..signals import INBOX
 from ..visibility import visible_message
 from .chat import Decisions, IdempotencyKey, Text, check_length
 from .common import Body, Operator, Page, Paging, TheBackend, api_router, find_thread, identity_of

@@ -6,8 +6,8 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 
 from ...infra.errors import Refusal
-from ...memory.exporting import export
-from ..runs.deletion import deleting_threads
+from ...runtime.deletion import deleting_threads
+from ...runtime.exporting import export
 from ..visibility import visible_message
 from .common import TheBackend, User, api_router, identity_of
 

@@ -11,9 +11,9 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
 from ...memory.archive import Archive, FactSource, Moment, Zone
-from ...memory.importing import Imported
-from ...memory.notes import LONGEST_NOTE
 from ...memory.prompts import Category
+from ...memory.stated_facts import LONGEST_NOTE
+from ...runtime.importing import Imported
 from .common import Body, Page, Paging, TheBackend, User, api_router, backend_of, identity_of, takes_uploads, user_of
 
 router = api_router("Memory")

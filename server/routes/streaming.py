@@ -14,8 +14,8 @@ from sse_starlette import EventSourceResponse
 from ...infra import metrics
 from ...infra.errors import Refusal
 from ...nodes.events import data_of
-from ..runs.admission import Started
-from ..runs.position import Batch, Position
+from ...runtime.admission import Started
+from ...runtime.position import Batch, Position
 from ..visibility import visible_event
 from .common import backend_of, identity_of
 

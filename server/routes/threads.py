@@ -11,7 +11,7 @@ from ...infra.errors import not_found
 from ...infra.messages import ToolStatus
 from ...infra.postgres import Queries
 from ...nodes.events import data_of
-from ..runs.deletion import deleting_threads
+from ...runtime.deletion import deleting_threads
 from ..visibility import visible_event, visible_message
 from .common import Page, Paging, TheBackend, ThreadId, User, api_router, backend_of, find_thread, identity_of
 

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from prometheus_client.parser import text_string_to_metric_families
 from support.servers import KEY, Server, free_port, wait_for
 
-from scrubjay.server.runs.meter import uses_a_memory
+from scrubjay.runtime.meter import uses_a_memory
 from scrubjay.testing import call, fail, reply
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

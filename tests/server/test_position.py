@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from scrubjay.server.runs.position import STORED, Position
-from scrubjay.server.runs.streams import Span
+from scrubjay.runtime.position import STORED, Position
+from scrubjay.runtime.streams import Span
 
 RUN = "abc"
 

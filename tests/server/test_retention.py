@@ -7,8 +7,8 @@ from uuid import uuid4
 import procrastinate
 import pytest
 
-from scrubjay.server.jobs import runs
-from scrubjay.server.jobs.retention import delete_old_threads
+from scrubjay.runtime.jobs import runs
+from scrubjay.runtime.jobs.retention import delete_old_threads
 
 LONG_AGO = datetime.now(UTC) - timedelta(days=100)
 

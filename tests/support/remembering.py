@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 from psycopg.types.json import Jsonb
 
-from scrubjay.memory.exporting import export
+from scrubjay.runtime.exporting import export
 
 
 def asked(request):

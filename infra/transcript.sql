@@ -1,0 +1,61 @@
+-- Turns and their messages, which the runtime writes and memory and tools read.
+
+-- `Message` in infra/messages.py.
+create function as_message(stored messages) returns jsonb language sql stable as $$
+    select stored.details || jsonb_build_object(
+        'id', stored.id, 'seq', stored.seq, 'role', stored.role, 'content', stored.content, 'at', stored.at)
+$$;
+
+-- The conversation as it stands: every message but those of replaced turns, with its turn's memory mode and agent.
+-- `hidden` ones were forgotten. They stay in the user's transcript, and are in no prompt.
+create view transcript as
+    select m.*, t.memory, t.agent, as_message(m) as message
+    from messages m join turns t on t.id = m.turn where t.status <> 'replaced';
+
+create function latest_turn(_thread bigint) returns bigint language plpgsql stable as $$
+begin
+    return (select id from turns where thread = _thread and status <> 'replaced' order by id desc limit 1);
+end $$;
+
+create function begin_turn(_thread bigint, _memory text, _agent text default null, _status text default 'live')
+returns bigint language plpgsql as $$
+declare
+    _turn bigint;
+begin
+    insert into turns (thread, parent, agent, memory, status)
+    select id, latest_turn(id), coalesce(_agent, agent), coalesce(_memory, 'on'), _status from threads where id = _thread
+    returning id into _turn;
+    return _turn;
+end $$;
+
+-- Append a JSON array of messages in its order, and return the ids that the thread did not have yet.
+-- A message from the user or with news opens a turn, in its `memory` mode. Others join `_turn`, or else the latest.
+-- An import also gives `agent`, `replaced`, `hidden` and `extraction`.
+create function append_messages(_thread bigint, _run text, _messages jsonb, _turn bigint default null)
+returns text[] language plpgsql as $$
+declare
+    _message jsonb;
+    _own bigint;
+    _new text[] := '{}';
+begin
+    for _message in select jsonb_array_elements(_messages) loop
+        continue when exists (select from messages where thread = _thread and id = _message ->> 'id');
+        if (_message ->> 'replaced')::boolean then
+            _own := begin_turn(_thread, _message ->> 'memory', _message ->> 'agent', 'replaced');
+        elsif _message ->> 'role' in ('user', 'system') and not _message ? 'aside' then
+            _turn := begin_turn(_thread, _message ->> 'memory', _message ->> 'agent',
+                                case when _message ? 'refused' then 'refused' else 'live' end);
+            _own := _turn;
+        else
+            _turn := coalesce(_turn, latest_turn(_thread), begin_turn(_thread, null));
+            _own := _turn;
+        end if;
+        insert into messages (thread, turn, id, run, role, content, at, hidden, extraction, details)
+        values (_thread, _own, _message ->> 'id', _run, _message ->> 'role', _message ->> 'content',
+                (_message ->> 'at')::timestamptz, coalesce((_message ->> 'hidden')::boolean, false),
+                coalesce(_message ->> 'extraction', 'skipped'),
+                _message - '{id,seq,role,content,at,memory,agent,replaced,hidden,extraction}'::text[]);
+        _new := _new || (_message ->> 'id');
+    end loop;
+    return _new;
+end $$;

@@ -1,0 +1,72 @@
+-- How memory takes a turn, and how forgetting reaches a turn that is still running.
+
+create view messages_to_extract as
+    select t.user_id, m.* from messages m join threads t on t.id = m.thread
+    where extraction in ('pending', 'set_aside') and not hidden;
+
+-- The flags debounce. A job lowers its flag before it reads, so nothing that commits later is missed.
+create function queue_extraction(_user text, _thread bigint default null) returns void language plpgsql as $$
+begin
+    update users set extraction_queued = true where id = _user and not extraction_queued;
+    if found then
+        perform defer_job('extract_facts', jsonb_build_object('user', _user), 'facts:' || _user,
+                          (select extraction_delay from installation), _thread);
+    end if;
+end $$;
+
+create function queue_summary(_thread bigint, _through bigint) returns void language plpgsql as $$
+begin
+    update threads set summary_due = _through where id = _thread and summary_due < _through;
+    update threads set summary_queued = true where id = _thread and summary_due > summary_read and not summary_queued;
+    if found then
+        perform defer_job('summarize_thread', jsonb_build_object('thread', _thread), 'summary:' || _thread, null, _thread);
+    end if;
+end $$;
+
+-- Take what the graph's `memory_write` has made of a turn: `Remembered` in memory/memory.py. Nothing else makes a
+-- message recallable or has it read for facts. Returns the user's memory version before and after.
+create function remember_turn(_user text, _thread bigint, _remembered jsonb) returns bigint[] language plpgsql as $$
+declare
+    _rows jsonb := _remembered -> 'rows';
+    _versions bigint[] := store_memories(_user, _thread, _rows);
+    _ids text[] := array(select jsonb_array_elements(_rows) ->> 'message_id');
+begin
+    update messages set extraction = 'pending'
+    where thread = _thread and id = any(_ids) and role = 'user' and extraction = 'skipped';
+    if found then
+        perform queue_extraction(_user, _thread);
+    end if;
+    if _remembered ->> 'summarize_through' is not null then
+        perform queue_summary(_thread, (_remembered ->> 'summarize_through')::bigint);
+    end if;
+    return _versions;
+end $$;
+
+-- A turn can be forgotten while it runs, not least by the `forget` tool. What the agent stores in it afterwards is
+-- hidden too, and so is a reply that was built on a memory which has been forgotten since.
+create function hide_with_its_turn() returns trigger language plpgsql as $$
+begin
+    new.hidden := exists (select from messages where turn = new.turn and hidden);
+    if not new.hidden and new.details ? 'recalled' then
+        new.hidden := exists (
+            select from threads t join forgotten f using (user_id)
+            where t.id = new.thread and new.details -> 'recalled' ? f.id::text and f.at > now() - interval '1 day');
+    end if;
+    return new;
+end $$;
+
+create trigger hide_with_its_turn before insert on messages for each row
+when (new.role <> 'user' and new.run is not null and not new.hidden
+      and new.details ->> 'author' is distinct from 'operator')
+execute function hide_with_its_turn();
+
+create function drop_hidden_memories() returns trigger language plpgsql as $$
+begin
+    delete from memories where thread = new.thread and kind = 'message'
+      and (message_id in (select id from messages where thread = new.thread and hidden)) is true;
+    return null;
+end $$;
+
+-- Deferred, because a run stores its memories after its messages.
+create constraint trigger drop_hidden_memories after insert on messages initially deferred for each row
+when (new.hidden and new.run is not null) execute function drop_hidden_memories();

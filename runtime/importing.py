@@ -1,0 +1,294 @@
+"""Storing an archive. It commits in small steps and skips what is there, so a broken import can simply be repeated."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, cast
+from uuid import UUID, uuid5
+
+from psycopg.types.json import Jsonb
+
+from ..infra.errors import Refusal
+from ..infra.messages import Message
+from ..infra.postgres import Database, Queries
+from ..memory.archive import Archive, Conversation, FactVersion, ImportedMessage, Marks
+from ..memory.facts import FactWriter, same_value, writing_facts
+from ..memory.recall import prepare
+from ..memory.secrets import redact, redact_all
+
+_STEP = 1000
+_COLUMNS = {"id", "role", "content", "at", "hidden", "extraction", "memories", "recalled"}
+# An end user who could import these could put words into the mouth of a tool, an operator or the server.
+_PRIVILEGED = {"author", "tool_calls", "reasoning", "provider", "call_id", "status", "notice"}
+
+
+@dataclass
+class Imported:
+    """How much was new."""
+
+    conversations: int = 0
+    messages: int = 0
+    facts: int = 0
+    skipped_messages: int = 0
+
+
+class Importing:
+    """One import. `trusted` says that it comes from a holder of the service key."""
+
+    def __init__(self, db: Database, user: str, archive: Archive, *, trusted: bool) -> None:
+        self.db = db
+        self.user = user
+        self.archive = archive
+        self.trusted = trusted
+        self.counts = Imported()
+        self.own: set[UUID] = set()
+        self.forgotten: set[UUID] = set()
+
+    async def run(self) -> Imported:
+        archive = self.archive
+        await self.db.execute(
+            """insert into users (id, timezone) values (%s, %s)
+               on conflict (id) do update set timezone = coalesce(users.timezone, excluded.timezone)""",
+            [self.user, archive.timezone],
+        )
+        await self._look_up_ids()
+        buried = [entry.model_dump() | {"id": self._id(entry.id)} for entry in archive.forgotten]
+        await self.db.execute(
+            """insert into forgotten select %s, id, digest, least(at, now())
+               from jsonb_populate_recordset(null::forgotten, %s) on conflict do nothing""",
+            [self.user, Jsonb(buried)],
+        )
+        for conversation in archive.conversations:
+            await self._conversation(conversation)
+
+        lineages: dict[UUID, list[FactVersion]] = defaultdict(list)
+        for version in archive.facts:
+            if self.own.isdisjoint({self._id(version.id), self._id(version.version_id)}):
+                lineages[version.id].append(version)
+        facts = list(lineages.values())
+        for start in range(0, len(facts), _STEP):
+            async with writing_facts(self.db, self.user) as writer:
+                await self._facts(writer, [version for fact in facts[start : start + _STEP] for version in fact])
+        await self.db.execute(
+            """select queue_extraction(%(user)s)
+               where exists (select from messages_to_extract where user_id = %(user)s and extraction = 'pending')
+                  or exists (select from facts where user_id = %(user)s and attribute = '' and status = 'current')""",
+            {"user": self.user},
+        )
+        return self.counts
+
+    async def _look_up_ids(self) -> None:
+        """Which of the archive's ids the user has, as they are or as an earlier import changed them."""
+        archive = self.archive
+        ids = {entry.id for entry in archive.forgotten}
+        ids.update(id for version in archive.facts for id in (version.id, version.version_id))
+        for conversation in archive.conversations:
+            ids.update(episode.id for episode in conversation.episodes)
+            for message in conversation.messages:
+                ids.update(message.recalled or (), (marks.id for marks in message.memories))
+        given = list(ids)
+        for start in range(0, len(given), _STEP):
+            step = given[start : start + _STEP]
+            rows = await self.db.rows(
+                """select id, exists (select from forgotten f where (f.user_id, f.id) = (%(user)s, given.id)) as gone,
+                          %(user)s in ((select user_id from memories where id = given.id),
+                                       (select user_id from facts where id = given.id),
+                                       (select user_id from facts where lineage = given.id limit 1)) as kept
+                   from unnest(%(ids)s::uuid[]) given(id)""",
+                {"user": self.user, "ids": step + [self._id(id) for id in step]},
+            )
+            self.own.update(row["id"] for row in rows if row["gone"] or row["kept"])
+            self.forgotten.update(row["id"] for row in rows if row["gone"])
+
+    def _id(self, id: UUID) -> UUID:
+        """An id that is not this user's may be another's, so it is changed: in the same way every time."""
+        return id if id in self.own else uuid5(id, f"import:{self.user}")
+
+    async def _conversation(self, conversation: Conversation) -> None:
+        messages = [each for each in conversation.messages if self.trusted or each.role in ("user", "assistant")]
+        if not self.trusted:
+            messages = [each for each in messages if each.content or not each.tool_calls]
+        self.counts.skipped_messages += len(conversation.messages) - len(messages)
+        self._hide_forgotten(messages)
+        remembered, mode = set(), "on"
+        for message in messages:
+            if message.role == "user":
+                mode = message.memory or "on"
+            is_speech = message.role in ("user", "assistant") and not message.tool_calls and not message.notice
+            if is_speech and mode == "on" and not (message.hidden or message.refused):
+                remembered.add(message.id)
+
+        title = conversation.title or next((each.content for each in messages if each.role == "user"), conversation.id)
+        for start in range(0, max(len(messages), 1), _STEP):
+            step = messages[start : start + _STEP]
+            rows, memories = await asyncio.to_thread(self._rows, step, remembered)
+            async with writing_facts(self.db, self.user) as writer:
+                tx = writer.tx
+                thread = await self._thread(tx, conversation, " ".join(title[:400].split())[:200])
+                stored = await tx.rows(
+                    """insert into messages (thread, id, role, content, at, details, hidden, extraction)
+                       select %s, id, role, content, at, details, hidden, extraction
+                       from jsonb_populate_recordset(null::messages, %s) on conflict do nothing returning id""",
+                    [thread, Jsonb(rows)],
+                )
+                new = {row["id"] for row in stored}
+                await self._store(tx, thread, [row for row in memories if row["message_id"] in new])
+                if self.archive.extract and len(new) < len(step):
+                    await tx.execute(
+                        """update messages set extraction = 'pending'
+                           where thread = %s and id = any(%s) and extraction = 'skipped'""",
+                        [thread, [message.id for message in step]],
+                    )
+                if start + _STEP >= len(messages):
+                    await self._working_memory(tx, thread, conversation)
+            self.counts.messages += len(new)
+            self.counts.skipped_messages += len(step) - len(new)
+
+    def _hide_forgotten(self, messages: list[ImportedMessage]) -> None:
+        """Whole turns, since tool calls and their results have no memories to be known by."""
+        starts = [place for place, message in enumerate(messages) if message.role in ("user", "system")]
+        for start, end in pairwise([0, *starts, len(messages)]):
+            if self._holds_forgotten(messages[start:end]):
+                for message in messages[start:end]:
+                    message.hidden = True
+
+    async def _thread(self, tx: Queries, conversation: Conversation, title: str) -> int:
+        names = {"user": self.user, "name": conversation.id, "title": title}
+        if thread := await tx.value("select id from threads where user_id = %(user)s and name = %(name)s", names):
+            return thread
+        thread = await tx.value(
+            """insert into threads (user_id, name, title, plan, updated_at)
+               select id, %(name)s, %(title)s, %(plan)s, least(%(last)s, now()) from users where id = %(user)s
+               on conflict (user_id, name) do update set name = excluded.name returning id""",
+            names
+            | {"plan": Jsonb([step.model_dump() for step in conversation.plan])}
+            | {"last": conversation.messages[-1].at if conversation.messages else None},
+        )
+        if thread is None:
+            raise Refusal(409, "user_erased", "The user was erased during the import.")
+        self.counts.conversations += 1
+        return thread
+
+    def _rows(self, messages: list[ImportedMessage], remembered: set[str]) -> tuple[list[Any], list[Any]]:
+        rows, memories = [], []
+        left_out = _COLUMNS if self.trusted else _COLUMNS | _PRIVILEGED
+        for message, text in zip(messages, redact_all([each.content for each in messages]), strict=True):
+            details = message.model_dump(exclude=left_out, exclude_none=True)
+            if not self.trusted and details.get("name", "").lower().startswith("operator"):
+                message.name = None
+                del details["name"]
+            if message.recalled is not None:
+                details["recalled"] = [self._id(id) for id in message.recalled]
+            row = {"id": message.id, "role": message.role, "content": message.content, "at": message.at.isoformat()}
+            wanted = self.archive.extract and message.extraction == "skipped"
+            extraction = "pending" if wanted else message.extraction
+            rows.append(row | {"details": details, "hidden": message.hidden, "extraction": extraction})
+            if message.id in remembered:
+                passages = prepare([cast(Message, row | {"content": text, "name": message.name or None})])
+                for passage, marks in zip(passages, message.memories, strict=False):
+                    passage.update(self._marks(marks))
+                memories += passages
+        return rows, memories
+
+    def _marks(self, marks: Marks) -> dict[str, Any]:
+        return {"id": self._id(marks.id), "cold": marks.cold, "recalled_at": marks.recalled_at}
+
+    async def _store(self, tx: Queries, thread: int, rows: list[dict[str, Any]]) -> None:
+        await tx.execute("select store_memories(%s, %s, %s)", [self.user, thread, Jsonb(rows)])
+        await self._restore_marks(tx, [row for row in rows if row.get("recalled_at")])
+
+    async def _restore_marks(self, tx: Queries, rows: list[dict[str, Any]]) -> None:
+        if rows:
+            await tx.execute(
+                """update memories m set cold = r.cold and not m.standing, recalled_at = r.recalled_at
+                   from jsonb_to_recordset(%s) r(id uuid, cold boolean, recalled_at timestamptz)
+                   where m.id = r.id and m.user_id is not distinct from %s""",
+                [Jsonb(rows), self.user],
+            )
+
+    async def _working_memory(self, tx: Queries, thread: int, conversation: Conversation) -> None:
+        if not conversation.summary and not conversation.episodes:
+            return
+        # A thread that has moved on keeps its own summary, and one with something forgotten since must not get it back.
+        hidden = [message.id for message in conversation.messages if message.hidden]
+        restored = await tx.value(
+            """
+            update threads set summary = %(summary)s, summarized_through = through.seq, summary_due = through.seq,
+                summary_read = coalesce((select seq from messages where thread = %(thread)s and id = %(read)s), 0)
+            from (select coalesce(max(seq), 0) from messages
+                  where thread = %(thread)s and id = %(through)s) through(seq)
+            where id = %(thread)s and summary is null
+              and not exists (select from messages where thread = %(thread)s and hidden and id <> all(%(hidden)s))
+            returning true
+            """,
+            {
+                "thread": thread,
+                "summary": conversation.summary and conversation.summary.model_dump(exclude_unset=True),
+                "through": conversation.summarized_through,
+                "read": conversation.summary_read,
+                "hidden": [] if self._holds_forgotten(conversation.messages) else hidden,
+            },
+        )
+        if restored:
+            episodes = [
+                episode.model_dump() | self._marks(episode) | {"text": redact(episode.text)}
+                for episode in conversation.episodes
+                if self._id(episode.id) not in self.forgotten
+            ]
+            await self._store(tx, thread, episodes)
+            await tx.execute("select queue_summary(%s, 0)", [thread])
+
+    def _holds_forgotten(self, messages: list[ImportedMessage]) -> bool:
+        return any(self._id(marks.id) in self.forgotten for each in messages for marks in each.memories)
+
+    async def _facts(self, writer: FactWriter, versions: list[FactVersion]) -> None:
+        tx = writer.tx
+        rows, sources = [], []
+        for version in versions:
+            id = self._id(version.version_id)
+            row = version.model_dump(exclude={"sources"}) | {"id": id, "lineage": self._id(version.id)}
+            row |= {"text": redact(version.text), "value": redact(version.value)}
+            if not self.trusted and version.origin.startswith("operator"):
+                row["origin"] = "stated"
+            rows.append(row)
+            sources += [source.model_dump() | {"fact": id, "quote": redact(source.quote)} for source in version.sources]
+        stored = await tx.rows(
+            """
+            insert into facts (id, lineage, user_id, status, category, subject, attribute, value, many, text,
+                               confidence, importance, origin, valid_from, valid_to, confirmed_at)
+            select r.id, lineage, u.id, status, category, subject, attribute, value, many, text,
+                   confidence, importance, origin, least(valid_from, now()), valid_to, least(confirmed_at, now())
+            from jsonb_populate_recordset(null::facts, %s) r, users u where u.id = %s
+            on conflict do nothing returning id, lineage, status, memory_id
+            """,
+            [Jsonb(rows), self.user],
+        )
+        new = [row["id"] for row in stored]
+        await tx.execute(
+            """insert into fact_sources
+               select fact, t.id, case when t.id is not null then message_id end, quote, at
+               from jsonb_to_recordset(%s) s(fact uuid, thread_id text, message_id text, quote text, at timestamptz)
+               left join threads t on t.user_id = %s and t.name = s.thread_id
+               where fact = any(%s) on conflict do nothing""",
+            [Jsonb(sources), self.user, new],
+        )
+        await tx.execute("select publish_facts(%s, %s)", [self.user, [row["lineage"] for row in stored]])
+        memory_ids = {row["id"]: row["memory_id"] for row in stored}
+        await self._restore_marks(tx, [row | {"id": memory_ids.get(row["id"])} for row in rows])
+        self.counts.facts += sum(row["status"] == "current" for row in stored)
+        await self._settle_rivals(writer, {row["attribute"] for row in rows} - {""}, set(new))
+
+    async def _settle_rivals(self, writer: FactWriter, attributes: set[str], new: set[UUID]) -> None:
+        """Where the user already has another value for the same thing, the later one stands."""
+        # Paired here: as a join, with statistics from before the import, this takes quadratic time.
+        facts = await writer.tx.rows(
+            """select id, lineage, subject, attribute, value, confirmed_at from facts
+               where user_id = %s and attribute = any(%s) and status = 'current' and not many""",
+            [self.user, list(attributes)],
+        )
+        present = {(fact["subject"], fact["attribute"]): fact for fact in facts if fact["id"] not in new}
+        for theirs in facts:
+            if theirs["id"] in new and (ours := present.get((theirs["subject"], theirs["attribute"]))):
+                older, newer = (ours, theirs) if theirs["confirmed_at"] > ours["confirmed_at"] else (theirs, ours)
+                await writer.merge(older["lineage"], newer["lineage"], same=same_value(ours["value"], theirs["value"]))

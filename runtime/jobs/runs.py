@@ -1,0 +1,44 @@
+"""The jobs that belong to runs: deadlines, waking a thread, webhooks and pruning."""
+
+import procrastinate
+
+from ...server.backend import Backend
+from .. import operators
+from ..expiry import expire
+from ..news import deliver_notes
+from .retention import delete_old_threads
+from .webhooks import announce
+
+
+def register(jobs: procrastinate.App, backend: Backend) -> None:
+    @jobs.task(name="expire_interrupt")
+    async def expire_interrupt(interrupt: str) -> None:
+        await expire(backend.runner, interrupt)
+
+    @jobs.task(name="wake_thread")
+    async def wake_thread(thread: int) -> None:
+        await deliver_notes(backend.runner, thread)
+
+    @jobs.task(name="remember_answer")
+    async def remember_answer(thread: int, message: str, operator: str) -> None:
+        await operators.remember_answer(backend.agent, thread, message, operator)
+
+    @jobs.task(name="announce_interrupt")
+    async def announce_interrupt(interrupt: str) -> None:
+        await announce(backend, interrupt)
+
+    @jobs.periodic(cron="47 * * * *")
+    @jobs.task(name="apply_retention")
+    async def apply_retention(timestamp: int = 0) -> None:
+        if days := backend.settings.thread_retention_days:
+            await delete_old_threads(backend.db, days)
+
+    @jobs.periodic(cron="17 * * * *")
+    @jobs.task(name="prune_runs")
+    async def prune_runs(timestamp: int) -> None:
+        await backend.db.execute("delete from allowances where minute < now() - interval '2 days'")
+        # A thread's latest run stays, so that its events can always be read.
+        await backend.db.execute(
+            """delete from runs old where status <> 'running' and created_at < now() - interval '2 days'
+               and exists (select from runs where thread = old.thread and seq > old.seq)"""
+        )

@@ -1,0 +1,39 @@
+"""What the server itself says to a user, in the language that they last wrote in."""
+
+from typing import Literal
+
+from ..infra.messages import Message, now
+from ..infra.postgres import Queries
+from ..infra.text import writes_chinese
+
+Notice = Literal["stopped", "expired", "person_coming", "person_joined", "nobody_came", "handed_back"]
+
+_TEXTS: dict[Notice, tuple[str, str]] = {
+    "stopped": ("Stopped.", "已停止。"),
+    "expired": (
+        "The request for approval has expired, so the action was not carried out. Ask again if you still want it.",
+        "确认请求已过期，该操作未执行。如果仍然需要，请再告诉我。",
+    ),
+    "person_coming": (
+        "I have asked a person to take over. You can keep writing here.",
+        "已为您转接人工客服，您可以继续在这里留言。",
+    ),
+    "person_joined": ("A person has joined the conversation.", "人工客服已加入对话。"),
+    "nobody_came": (
+        "Sorry, no person is free right now. You can go on with the assistant, or ask for a person again later.",
+        "抱歉，人工客服暂时无法接待。您可以继续与助手对话，或稍后再请求人工客服。",
+    ),
+    "handed_back": ("You are talking to the assistant again.", "现在由助手继续为您服务。"),
+}
+
+
+def notice(kind: Notice, message_id: str, conversation: list[Message]) -> Message:
+    text = _TEXTS[kind][writes_chinese([message["content"] for message in conversation if message["role"] == "user"])]
+    return Message(id=message_id, role="assistant", content=text, at=now(), notice=kind)
+
+
+async def notice_for_thread(db: Queries, thread: int, kind: Notice, run: str) -> Message:
+    rows = await db.rows(
+        "select as_message(m) from messages m where thread = %s and role = 'user' order by seq desc limit 5", [thread]
+    )
+    return notice(kind, f"{run}-1", [row["as_message"] for row in reversed(rows)])

@@ -1,0 +1,181 @@
+import asyncio
+import random
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import orjson
+import pytest
+from support.documents import page, pdf
+from support.servers import free_port
+
+import scrubjay
+from scrubjay.infra.errors import Refusal, SetupError
+from scrubjay.infra.formats import Document, Section
+from scrubjay.infra.settings import Settings
+from scrubjay.infra.text import estimate_tokens
+from scrubjay.knowledge import open_knowledge
+from scrubjay.knowledge.chunks import chunks_of
+from scrubjay.models.embedder import open_embedder
+from scrubjay.nodes.knowledge_tools import citation_owed
+
+HELP = Path(scrubjay.__file__).parent / "examples" / "support_desk" / "help"
+
+
+@pytest.fixture
+async def embedder():
+    async with open_embedder(Settings()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def node(make_settings, db, embedder, monkeypatch):
+    # On a busy machine the shared Chroma can take longer than a search waits for it.
+    monkeypatch.setattr("scrubjay.knowledge.search._CHROMA_SECONDS", 60)
+
+    @asynccontextmanager
+    async def opened(**changes):
+        async with open_knowledge(make_settings(**changes), db, embedder) as knowledge:
+            yield knowledge
+            if "chroma_url" not in changes:
+                await knowledge.collection.drop()
+
+    return opened
+
+
+async def cited(knowledge, query, limit=1):
+    return [passage.citation for passage in await knowledge.search(query, limit)]
+
+
+async def in_chroma(knowledge):
+    return set(map(int, (await knowledge.collection.get([str(id) for id in range(200)]))[0]))
+
+
+async def chunk_ids(db):
+    return set(await db.value("select array(select id from chunks)"))
+
+
+async def test_it_finds_by_meaning_by_rare_words_and_across_languages(node):
+    async with node() as knowledge:
+        await knowledge.mirror(HELP)
+        await knowledge.put("manual.pdf", pdf(page("Welcome to your grinder."), page("E4471 means a jammed burr.")))
+        await knowledge.put("假期.txt", "春节期间仓库放假七天，暂停发货。".encode())
+        await knowledge.index()
+        for query, citation in {
+            "How long do I have to send something back?": "[help/en/returns.md § Return window]",
+            "Is my skillet dishwasher safe?": "[help/en/warranty.md § Cleaning cast iron]",
+            "买多少钱免邮费": "[help/zh/配送.md § 运费]",
+            "E4471": "[manual.pdf, p. 2]",
+        }.items():
+            assert citation in await cited(knowledge, query, 2 if "back" in query else 1), query
+        assert "[假期.txt]" in await cited(knowledge, "Is the warehouse closed for Chinese New Year?", 5)
+
+        # Rewritten text is found by meaning before it is embedded.
+        await knowledge.put("help/zh/配送.md", "# 配送\n## 运费\n满 59 包邮。".encode())
+        assert "满 59 包邮。" in [passage.text for passage in await knowledge.search("Is shipping free?", 5)]
+
+
+async def test_an_update_embeds_only_what_changed_and_a_removal_reaches_chroma(node, db):
+    async with node() as knowledge:
+        first = await knowledge.put("a.md", b"# A\n## One\nkettle\n## Two\ntoaster")
+        assert (first["status"], first["chunks"], first["changed"]) == ("indexing", 2, True)
+        await knowledge.index()
+        again = await knowledge.put("a.md", b"# A\n## One\nkettle\n## Two\ntoaster")
+        assert (again["status"], again["changed"], again["updated_at"]) == ("ready", False, first["updated_at"])
+
+        await knowledge.put("a.md", b"# A\n## One\nkettle\n## Two\nblender")
+        assert await db.value("select array(select text from chunks where not embedded)") == ["blender"]
+        assert [passage.text for passage in await knowledge.search("blender", 5)] == ["blender", "kettle"]
+        with pytest.raises(Refusal, match=r"a\.md: line 1"):
+            await knowledge.put("a.md", b"\xff")
+        await knowledge.index()
+        assert await in_chroma(knowledge) == await chunk_ids(db) != set()
+
+        await knowledge.remove("a.md")
+        assert not knowledge.has_documents and await knowledge.search("kettle", 5) == []
+        await knowledge.index()
+        assert await in_chroma(knowledge) == set()
+
+
+async def test_another_node_sees_each_version_whole(node):
+    async with node() as writer, node() as reader:
+
+        async def write(version):
+            text = "".join(f"## Part {part}\nkettle v{version}\n" for part in range(3))
+            await writer.put("a.md", text.encode())
+
+        async def keep_writing():
+            for version in range(1, 30):
+                await write(version)
+
+        await write(0)
+        writing, seen = asyncio.create_task(keep_writing()), set()
+        while not writing.done():
+            texts = [passage.text for passage in await reader.search("kettle", 10)]
+            assert len(texts) == 3 and len(set(texts)) == 1
+            seen.update(texts)
+        await writing
+        assert len(seen) > 1 and (await reader.search("kettle", 1))[0].text == "kettle v29"
+        await reader.refresh()
+        assert reader.has_documents
+        await writer.remove("a.md")
+        assert await reader.search("kettle", 10) == []
+        await reader.refresh()
+        assert not reader.has_documents
+
+
+async def test_keywords_serve_while_chroma_is_down_and_vectors_catch_up(node, db):
+    async with node(chroma_url=f"http://127.0.0.1:{free_port()}") as knowledge:
+        await knowledge.mirror(HELP)
+        await db.execute("delete from procrastinate_jobs")
+        await knowledge.index()
+        assert await db.value("select task_name from procrastinate_jobs") == "index_documents"
+        assert await cited(knowledge, "limescale") == ["[help/en/warranty.md § Warranty]"]
+        assert await cited(knowledge, "水垢") == ["[help/zh/保修与保养.md § 保修期]"]
+        with pytest.raises(SetupError, match="Chroma"):
+            await knowledge.reindex()
+    async with node() as knowledge:
+        await knowledge.index()
+        assert await in_chroma(knowledge) == await chunk_ids(db)
+        for repair in (knowledge.index, knowledge.reindex):
+            await knowledge.collection.drop()
+            await repair()
+            assert await in_chroma(knowledge) == await chunk_ids(db)
+
+
+async def test_the_docs_folder_is_mirrored_and_uploads_are_left_alone(node, tmp_path):
+    folder = tmp_path / "help"
+    folder.mkdir()
+    for name, content in {"a.md": b"kettle", "b.md": b"toaster", "bad.txt": b"\xff", "big.txt": b"x" * 999}.items():
+        (folder / name).write_bytes(content)
+    async with node(max_upload_bytes=100) as knowledge:
+        await knowledge.put("mine.txt", b"blender")
+        await knowledge.mirror(folder)
+        (folder / "b.md").unlink()
+        await knowledge.mirror(folder)
+        assert [each["name"] for each in await knowledge.documents(10)] == ["help/a.md", "mine.txt"]
+    with pytest.raises(SetupError, match="not a folder"):
+        async with node(docs=tmp_path / "missing"):
+            pass
+
+
+async def test_chunks_lose_nothing_and_end_with_a_sentence():
+    chance = random.Random(6)
+    for ending, alphabet in (("。", "退货运费保修咖啡机"), (". ", "abcdefg  ")):
+        text = "".join("".join(chance.choices(alphabet, k=chance.randint(5, 60))) + ending for _ in range(300))
+        chunks = [row["text"] for row in await chunks_of(Document("", [Section([], None, text)]), "Title")]
+        assert "".join(chunks).replace(" ", "") == text.replace(" ", "")
+        assert all(chunk.endswith(ending.strip()) and estimate_tokens(chunk) <= 300 for chunk in chunks)
+
+
+def test_a_citation_is_owed_only_for_a_passage_that_was_used_and_not_cited():
+    passages = [
+        {"citation": "[a.md § Cost]", "text": "Shipping is free for orders of 49 or more."},
+        {"citation": "[b.md § 期限]", "text": "未使用的商品可在签收后 30 天内退货。"},
+    ]
+    content = orjson.dumps({"passages": passages}).decode()
+    turn = [{"role": "tool", "name": "search_documents", "status": "ok", "content": content}]
+    assert citation_owed(turn, "Yes, orders over 49 ship for free.") == "\n\n[a.md § Cost]"
+    assert citation_owed(turn, "签收后 30 天内都可以退货。") == "\n\n[b.md § 期限]"
+    assert citation_owed(turn, "Orders over 49 ship for free (a.md § Cost).") == ""
+    assert citation_owed(turn, "I found nothing on shipping to the moon.") == ""
+    assert citation_owed([], "Yes, orders over 49 ship for free.") == ""

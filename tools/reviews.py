@@ -1,0 +1,202 @@
+"""What is to happen to each call that the model makes, and which answers a person may give to it."""
+
+from hashlib import sha256
+from typing import Any, Literal, NotRequired, TypedDict
+
+import orjson
+
+from ..infra.errors import Refusal
+from ..infra.messages import Message, ToolCall
+from ..infra.postgres import Queries
+from ..infra.settings.tools import ToolSettings
+from .caller import Caller
+from .definition import BadArguments, Tool
+from .policy import PolicyResult, fill, judge
+
+Decision = dict[str, Any]
+
+_SCOPES = {"never": ["once"], "thread": ["once", "thread"], "always": ["once", "thread", "always"]}
+
+_HISTORY = """
+select rejected_thrice(%(user)s, %(tool)s) as unwanted,
+       array(select case when thread is null then 'always' else 'thread' end from standing_rules
+             where user_id = %(user)s and tool = %(tool)s and (thread is null or thread = %(thread)s)) as standing,
+       coalesce(
+           (select coalesce(status, 'unknown') from (
+                select status, doubted from actions
+                where user_id = %(user)s and tool = %(tool)s and fingerprint = %(fingerprint)s
+                order by seq desc limit 1) same where doubted or status is null),
+           -- A model that tries again often rewords the arguments.
+           (select status from (
+                select status, doubted from actions
+                where thread = %(thread)s and tool = %(tool)s and started_at is not null
+                order by seq desc limit 1) latest where doubted)) as doubtful
+"""
+
+
+class CallReview(TypedDict):
+    """Plain JSON, since it is checkpointed."""
+
+    # read: runs at once. allow: needs nobody, but goes through the ledger. ask: needs a person. refuse: never runs.
+    kind: Literal["read", "allow", "ask", "refuse"]
+    # Binds the ruling to one tool and its arguments.
+    fingerprint: str
+    # The call's place in its message.
+    position: NotRequired[int]
+    # On allow.
+    by: NotRequired[Literal["policy", "standing_rule"]]
+    # On ask.
+    approver: NotRequired[Literal["user", "operator"]]
+    timeout: NotRequired[float]
+    request: NotRequired[dict[str, Any]]
+    review_config: NotRequired[dict[str, Any]]
+    # On refuse.
+    status: NotRequired[Literal["error", "rejected"]]
+    reason: NotRequired[str]
+
+
+def fingerprint(name: str, args: dict[str, Any]) -> str:
+    return sha256(repr((name, _canonical(args))).encode()).hexdigest()[:32]
+
+
+def _canonical(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _canonical(value[key]) for key in sorted(value)}
+    if isinstance(value, list):
+        return [_canonical(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def result_id(message: Message, position: int) -> str:
+    return f"{message['id']}-{position}"
+
+
+def rejected_calls(earlier: list[Message]) -> list[ToolCall]:
+    rejected = {message["id"] for message in earlier if message.get("status") == "rejected"}
+    return [
+        call
+        for message in earlier
+        for position, call in enumerate(message.get("tool_calls", []))
+        if result_id(message, position) in rejected
+    ]
+
+
+def denial(verdict: PolicyResult) -> str:
+    return f"Not executed: policy does not allow this call. {verdict.reason}".strip()
+
+
+async def rule_on(
+    call: ToolCall, tool: Tool | None, caller: Caller, rejected: list[ToolCall], db: Queries, settings: ToolSettings
+) -> CallReview:
+    bound = fingerprint(call["name"], call["args"])
+
+    def refuse(status: Literal["error", "rejected"], reason: str) -> CallReview:
+        return {"kind": "refuse", "fingerprint": bound, "status": status, "reason": reason}
+
+    if tool is None:
+        return refuse("error", f"Not executed: there is no tool named {call['name'][:100]!r}. Use one that is listed.")
+    if "malformed" in call:
+        return refuse("error", "Not executed: the arguments were not a JSON object. Correct them and call again.")
+    try:
+        values = tool.check(call["args"])
+    except BadArguments as error:
+        return refuse("error", f"Not executed: the arguments are invalid ({error}). Correct them and call again.")
+    args = tool.with_defaults(call["args"])
+    if any(each["name"] == tool.name and tool.with_defaults(each["args"]) == args for each in rejected):
+        return refuse("rejected", "Not executed: this very call was already rejected. Do not repeat it; tell the user.")
+    policy = tool.policy
+    verdict = judge(policy, values, caller.claims)
+    if verdict.level == "deny":
+        return refuse("rejected", denial(verdict))
+    if verdict.level == "none" and policy.read_only and not policy.background:
+        return {"kind": "read", "fingerprint": bound}
+
+    keys = {"user": caller.user_id, "thread": caller.thread, "tool": tool.name}
+    (history,) = await db.rows(_HISTORY, keys | {"fingerprint": fingerprint(tool.name, args)})
+    warning = _warning(verdict, None if policy.read_only else history["doubtful"])
+    if "from_text" in call and not policy.read_only:
+        # Text that only looks like a call may have been planted, so no grant or policy lets it write unasked.
+        warning = warning or "The model wrote this call as text, and may only have been quoting it."
+    # Only the user's own, plain approvals can be given in advance.
+    scopes = _SCOPES[policy.remember if verdict.level == "user" and not warning else "never"]
+    if not warning and not history["unwanted"]:
+        if verdict.level == "none":
+            return {"kind": "allow", "fingerprint": bound, "by": "policy"}
+        if set(history["standing"]) & set(scopes):
+            return {"kind": "allow", "fingerprint": bound, "by": "standing_rule"}
+
+    approver = "operator" if verdict.level == "operator" else "user"
+    usual_timeout = settings.operator_approval_timeout if approver == "operator" else settings.approval_timeout
+    effect = fill(policy.effect, values) if policy.effect else tool.description.partition("\n\n")[0] or tool.name
+    return {
+        "kind": "ask",
+        "fingerprint": bound,
+        "approver": approver,
+        "timeout": policy.approval_timeout or usual_timeout,
+        "request": {
+            "name": tool.name,
+            "args": call["args"],
+            # Other interfaces show only the description, so the warning is in it too.
+            "description": f"{warning} {effect}" if warning else effect,
+            "risk": policy.risk or ("low" if policy.read_only else "medium"),
+            "target": fill(policy.target, values) if policy.target else None,
+            "effect": effect,
+            "warning": warning,
+        },
+        "review_config": {
+            "action_name": tool.name,
+            "allowed_decisions": ["approve", "edit", "reject"],
+            "allowed_scopes": scopes,
+            "args_schema": tool.parameters,
+        },
+    }
+
+
+def _warning(verdict: PolicyResult, doubtful: str | None) -> str | None:
+    if doubtful == "ok":
+        return "An earlier call of this tool seemed lost but did succeed, so this may do it twice."
+    if doubtful:
+        return "The outcome of an earlier call of this tool is unknown, so this may do it twice."
+    return None if verdict.certain else "A rule of the policy could not be evaluated for these arguments."
+
+
+def edited_args(decision: Decision, name: str) -> dict[str, Any]:
+    action = decision.get("edited_action")
+    if not isinstance(action, dict) or not isinstance(action.get("args"), dict):
+        raise Refusal(422, "invalid_edit", "An edit needs `edited_action`, with `name` and `args`.")
+    if action.get("name", name) != name:
+        raise Refusal(422, "invalid_edit", f"An edit can change the arguments of {name}, but not the tool.")
+    return action["args"]
+
+
+def check_decision(ruling: CallReview, decision: Decision, by: str, tool: Tool | None, caller: Caller) -> None:
+    if "request" not in ruling or "review_config" not in ruling or "approver" not in ruling:
+        raise Refusal(422, "invalid_decision", "Nobody was asked about this call.")
+    name = ruling["request"]["name"]
+    if ruling["approver"] == "operator" and by == "user":
+        raise Refusal(403, "operator_required", f"Only an operator can decide on this call of {name}.")
+    kind, scope = decision.get("type"), decision.get("scope") or "once"
+    if kind not in ("approve", "edit", "reject"):
+        raise Refusal(422, "invalid_decision", "A decision's `type` is approve, edit or reject.")
+    if scope != "once" and (kind != "approve" or by != "user"):
+        raise Refusal(422, "invalid_scope", "Only the user's own `approve` can have a `scope`.")
+    if scope not in (scopes := ruling["review_config"]["allowed_scopes"]):
+        raise Refusal(422, "invalid_scope", f"Policy lets this call of {name} be approved only: {', '.join(scopes)}.")
+    if kind != "edit":
+        return
+    args = edited_args(decision, name)
+    if tool is None:
+        raise Refusal(422, "invalid_edit", f"{name} is not available now, so an edit cannot be checked.")
+    try:
+        verdict = judge(tool.policy, tool.check(args), caller.claims)
+    except BadArguments as error:
+        raise Refusal(422, "invalid_edit", f"The edited arguments of {name} are invalid: {error}") from None
+    if verdict.level == "deny":
+        raise Refusal(403, "denied", f"Policy does not allow {name} with these arguments. {verdict.reason}".strip())
+    if verdict.exceeds(ruling["approver"]):
+        advice = "Reject it and ask for the new call, which will go to one."
+        raise Refusal(403, "operator_required", f"With these arguments {name} needs an operator's approval. {advice}")
+
+
+def as_json(value: Any) -> str:
+    return orjson.dumps(value).decode()
