@@ -3,26 +3,37 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NotRequired
 from uuid import UUID
+
+from typing_extensions import TypedDict
 
 from ..infra.errors import not_found
 from ..infra.messages import Message
 from ..infra.postgres import Database, Queries
 from ..infra.settings import Settings
 from ..models import Model
-from ..runtime.importing import Imported, Importing
 from . import forgetting
-from .archive import Archive
 from .extraction import Extraction
 from .facts import Statement, lineage_of, writing_facts
-from .recall import Recall, open_recall, prepare
+from .recall import Recall, Recalled, Recollection, open_recall, prepare
 from .secrets import redact_all
 from .stated_facts import note
-from .summaries import Summarizing, drop_constraints
+from .summaries import Summarizing, drop_constraints, rewind_summary
+
+__all__ = ["Memory", "Recalled", "Recollection", "Remembered", "open_memory"]
 
 # One version of a fact, as the SQL function `as_fact` shows it.
 Fact = dict[str, Any]
+
+
+class Remembered(TypedDict):
+    """What memory takes from a turn. The run's commit passes it to the SQL function `remember_turn`."""
+
+    # From `Memory.prepare`. The user's messages among them are also read for facts.
+    rows: list[dict[str, Any]]
+    # The `seq` of the last message that should leave the window for the summary.
+    summarize_through: NotRequired[int | None]
 
 
 class Memory:
@@ -34,10 +45,18 @@ class Memory:
         self.search = recall.search
         self.stored = recall.stored
 
-    def prepare(self, turn: list[Message]) -> list[dict[str, Any]]:
-        """Rows for `store_memories`."""
-        texts = redact_all([message["content"] for message in turn])
-        return prepare({**message, "content": text} for message, text in zip(turn, texts, strict=True))
+    def prepare(self, messages: list[Message], agent: str) -> list[dict[str, Any]]:
+        """The rows that make these messages recallable, without their secrets. Only speech gives any."""
+        texts = redact_all([message["content"] for message in messages])
+        return prepare(({**message, "content": text} for message, text in zip(messages, texts, strict=True)), agent)
+
+    async def retract(self, tx: Queries, user: str, thread: int, message_ids: list[str]) -> None:
+        """Take back all that was drawn from these messages, whose turn has been replaced. `tx` holds the user's lock.
+
+        Unlike forgetting, it hides nothing and leaves no mark, so the user can say the same again.
+        """
+        await tx.execute("select retract_messages(%s, %s, %s)", [user, thread, message_ids])
+        await rewind_summary(tx, thread, message_ids)
 
     async def store(
         self,
@@ -123,12 +142,6 @@ class Memory:
         if not rows:
             raise not_found("fact")
         return [row["as_fact"] for row in rows]
-
-    async def import_archive(self, user: str, archive: Archive, *, trusted: bool = True) -> Imported:
-        """What it stores can be searched when it returns."""
-        imported = await Importing(self.db, user, archive, trusted=trusted).run()
-        await self.recall.index_user(user)
-        return imported
 
     async def erase(self, user: str) -> None:
         """Delete the user's row, and with it everything in our own tables. Their vectors follow in a job."""

@@ -60,6 +60,23 @@ async def drop_constraints(tx: Queries, fact: DictRow) -> None:
         await tx.execute("update threads set summary = %s where id = %s", [summary, thread["id"]])
 
 
+async def rewind_summary(tx: Queries, thread: int, message_ids: list[str]) -> None:
+    """These messages have left the transcript. If the summary covered one, all turns return to the window."""
+    row = await tx.row(
+        """select summary from threads t where id = %s and summarized_through >= (
+               select min(seq) from messages where thread = t.id and id = any(%s))""",
+        [thread, message_ids],
+    )
+    if row:
+        summary = row["summary"] or {}
+        kept = [each for each in summary.get("constraints", []) if each["message_id"] not in message_ids]
+        await tx.execute(
+            "update threads set summary = %s, summary_read = 0, summary_due = 0, summarized_through = 0 where id = %s",
+            [{"constraints": kept, "private": summary.get("private", False)}, thread],
+        )
+        await tx.execute("delete from memories where thread = %s and kind = 'summary'", [thread])
+
+
 @dataclass
 class Turn:
     first: DictRow

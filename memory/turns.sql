@@ -42,6 +42,14 @@ begin
     return _versions;
 end $$;
 
+-- The reverse, for messages whose turn was replaced. An extraction that has already read them will store nothing.
+create function retract_messages(_user text, _thread bigint, _ids text[]) returns void language plpgsql as $$
+begin
+    update messages set extraction = 'skipped' where thread = _thread and id = any(_ids);
+    delete from memories where thread = _thread and kind = 'message' and message_id = any(_ids);
+    perform drop_fact_sources(_user, _thread, _ids);
+end $$;
+
 -- A turn can be forgotten while it runs, not least by the `forget` tool. What the agent stores in it afterwards is
 -- hidden too, and so is a reply that was built on a memory which has been forgotten since.
 create function hide_with_its_turn() returns trigger language plpgsql as $$

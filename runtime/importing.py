@@ -12,6 +12,7 @@ from psycopg.types.json import Jsonb
 from ..infra.errors import Refusal
 from ..infra.messages import Message
 from ..infra.postgres import Database, Queries
+from ..memory import Memory
 from ..memory.archive import Archive, Conversation, FactVersion, ImportedMessage, Marks
 from ..memory.facts import FactWriter, same_value, writing_facts
 from ..memory.recall import prepare
@@ -31,6 +32,13 @@ class Imported:
     messages: int = 0
     facts: int = 0
     skipped_messages: int = 0
+
+
+async def import_archive(memory: Memory, user: str, archive: Archive, *, trusted: bool = True) -> Imported:
+    """What it stores can be searched when it returns."""
+    imported = await Importing(memory.db, user, archive, trusted=trusted).run()
+    await memory.recall.index_user(user)
+    return imported
 
 
 class Importing:

@@ -34,6 +34,8 @@ _COLUMNS = {
     # Small numbers of our own, 0 for none. Only messages have a conversation.
     "conversation": np.int32,
     "speaker": np.int32,
+    # Only replies and episodes have an agent. The rest is shared.
+    "agent": np.int32,
     # The position plus one of the neighbouring messages in the conversation, 0 for none.
     "previous": np.int32,
     "next": np.int32,
@@ -79,6 +81,7 @@ class UserIndex:
         self.words = WordIndex()
         self.conversations: dict[int, int] = {}
         self.speakers: dict[str, int] = {}
+        self._agents: dict[str, int] = {}
         self._latest: dict[int, int] = {}
         self._columns = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
         self.vectors = Matrix()
@@ -93,6 +96,12 @@ class UserIndex:
     @property
     def nbytes(self) -> int:
         return _INDEX_BYTES + self._entry_bytes + self.vectors.nbytes + self.words.nbytes
+
+    def visible_to(self, agent: str | None) -> np.ndarray:
+        """All that is alive, but for the replies and episodes of other agents. None sees every agent's."""
+        if agent is None or self._agents.keys() <= {agent}:
+            return self["alive"]
+        return self["alive"] & ((self["agent"] == 0) | (self["agent"] == self._agents.get(agent, 0)))
 
     def put(self, rows: Sequence[Mapping[str, Any]]) -> None:
         """Add rows of `memories` in the order of storing, or update those already here. `at` is a Unix time."""
@@ -122,6 +131,8 @@ class UserIndex:
                 columns["reply"][position] = True
             else:
                 columns["limits"][position] = concerns_limited_by(entry.text)
+            if entry.role == "assistant" or entry.kind == "summary":
+                columns["agent"][position] = self._agents.setdefault(row["agent"], len(self._agents) + 1)
             columns["asks"][position] = is_question(entry.text)
             columns["length"][position] = len(entry.text.encode())
             if entry.name:

@@ -41,6 +41,8 @@ class Query:
     # The subject's vector, unless the embedder is down.
     vector: np.ndarray | None = None
     unrelated_cosine: float = 0
+    # The agent that asks, or None for the user's own search.
+    agent: str | None = None
 
     @classmethod
     def read(cls, text: str, index: UserIndex, timezone: str | None) -> "Query":
@@ -65,10 +67,12 @@ class Match:
     def __init__(self, index: UserIndex, query: Query, eligible: np.ndarray) -> None:
         self._index, self._query = index, query
         self._links = {"previous": index.links("previous"), "next": index.links("next")}
+        # What the agent may not see matches nothing, so it cannot lift the messages around it either.
+        self._visible = index.visible_to(query.agent)
         self.terms = set(terms(query.subject))
         self.closeness, meaning = self._by_meaning()
         self.coverage, own_words, nearby_words = self._by_keywords()
-        self.context = self._by_context(np.maximum(0.65 * meaning + 0.35 * own_words, 0) * index["alive"])
+        self.context = self._by_context(np.maximum(0.65 * meaning + 0.35 * own_words, 0) * self._visible)
         self.concerns = self._by_concern(eligible)
         self.scores = MEANING * meaning + KEYWORDS * nearby_words + self.context
         self.scores += np.float32(REPLY) * index["reply"] + np.float32(OUTDATED) * index["outdated"]
@@ -95,17 +99,18 @@ class Match:
             known = slice(None) if index["embedded"].all() else index["embedded"]
             close[known] = closeness(index.cosines(query.vector)[known], query.unrelated_cosine)
             scores[known] = meaning_scores(close[known], (2 * index["speaker"] + index["reply"])[known])
-        return close, scores
+        return close * self._visible, scores
 
     def _by_keywords(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The share of the query that each memory holds, its own score, and its score with the messages around it."""
         size, count = len(self._index), len(self._index.positions) or 1
         found = self._index.words.matches(self.terms)
-        documents, weights = [found.documents + 1], [found.weights]
+        visible = self._visible[found.documents]
+        documents, weights = [found.documents + 1], [found.weights * visible]
         for direction, shares in KEYWORD_REACH.items():
             step = self._links[direction]
             documents += [neighbours := step[documents[0]], step[neighbours]]
-            weights += [found.weights * share for share in shares]
+            weights += [weights[0] * share for share in shares]
         # A term counts once for a message, where it is strongest: sort (term, message, weight) and keep the last.
         packed = np.concatenate([found.terms << 44] * len(documents)) | np.concatenate(documents) << 16
         packed |= (np.concatenate(weights) * 1000).astype(np.int64)
@@ -113,8 +118,8 @@ class Match:
         pairs, strengths = packed >> 16, packed & 0xFFFF
         strengths[:-1] *= pairs[:-1] != pairs[1:]
         nearby = np.bincount(pairs & (1 << 28) - 1, strengths, size + 1)[1:] / 1000
-        own = np.bincount(found.documents, found.weights, size)
-        coverage = np.bincount(found.documents, found.shares, size)
+        own = np.bincount(found.documents, weights[0], size)
+        coverage = np.bincount(found.documents, found.shares * visible, size)
         return coverage, keyword_scores(own, count), keyword_scores(nearby, count)
 
     def _by_context(self, match: np.ndarray) -> np.ndarray:

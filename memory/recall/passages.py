@@ -10,10 +10,16 @@ from ...infra.text import estimate_tokens
 
 # One vector blurs a longer text, and five of them would crowd a prompt.
 _PASSAGE_TOKENS = 240
+_NOT_SPEECH = ("tool_calls", "notice", "aside", "refused")
 _BREAKS = [re.compile(pattern) for pattern in (r"\n", r"[。！？；]|[.!?;]\s", r"[，、,\s]")]
 
 
-def prepare(messages: Iterable[Message]) -> list[dict[str, Any]]:
+def is_speech(message: Message) -> bool:
+    """Not a tool's result, the "let me check" before a call, the server's or a node's words, or a refused text."""
+    return message["role"] in ("user", "assistant") and not any(map(message.get, _NOT_SPEECH))
+
+
+def prepare(messages: Iterable[Message], agent: str = "default") -> list[dict[str, Any]]:
     """Rows for `store_memories`, from messages whose secrets are removed. A long message gives several."""
     return [
         {
@@ -25,9 +31,10 @@ def prepare(messages: Iterable[Message]) -> list[dict[str, Any]]:
             "message_id": message["id"],
             "role": message["role"],
             "name": message.get("name"),
+            "agent": agent,
         }
         for message in messages
-        if message["role"] != "tool"
+        if is_speech(message)
         for passage in passages(message["content"])
     ]
 

@@ -61,16 +61,20 @@ class Recall:
         user: str,
         query: str,
         *,
+        agent: str | None = None,
         version: int | None = None,
         thread: int | None = None,
         window_since: datetime | None = None,
         timezone: str | None = None,
     ) -> Recollection:
-        """What goes into a turn's prompt. The messages of `thread` from `window_since` on are there already."""
+        """What goes into a turn's prompt. The messages of `thread` from `window_since` on are there already.
+
+        Replies and episodes are found only for their own `agent`, here and in `search`. None finds every agent's.
+        """
         index = await self.cache.get(user, version)
 
         def eligible() -> np.ndarray:
-            allowed = index["alive"] & ~index["cold"]
+            allowed = index.visible_to(agent) & ~index["cold"]
             if thread is not None and window_since and (conversation := index.conversations.get(thread)):
                 allowed &= (index["conversation"] != conversation) | (index["at"] < window_since.timestamp() - 1e-6)
             return allowed
@@ -78,6 +82,7 @@ class Recall:
         if not self._limit or is_small_talk(query) or not eligible().any():
             return Recollection([index.recalled(position, 0, "standing") for position in _profile(index)], [])
         asked = Query.read(query, index, timezone)
+        asked.agent = agent
         asked.vector = await asyncio.shield(self._turn_vector(user, asked.subject))
         await self._prepare(user, asked, index, eligible(), _TURN_PATIENCE)
         # Other turns may have changed the index meanwhile.
@@ -104,6 +109,7 @@ class Recall:
         query: str,
         *,
         limit: int,
+        agent: str | None = None,
         since: datetime | None = None,
         until: datetime | None = None,
         timezone: str | None = None,
@@ -113,9 +119,10 @@ class Recall:
         if not index.positions:
             return []
         asked = Query.read(query, index, timezone)
+        asked.agent = agent
         asked.vector = await self._embed(asked.subject)
-        await self._prepare(user, asked, index, index["alive"], _SEARCH_PATIENCE)
-        wanted = index["alive"].copy()
+        await self._prepare(user, asked, index, index.visible_to(agent), _SEARCH_PATIENCE)
+        wanted = index.visible_to(agent).copy()
         if since:
             wanted &= index["at"] >= since.timestamp()
         if until:

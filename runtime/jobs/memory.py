@@ -8,7 +8,7 @@ from ...server.backend import Backend
 
 
 def register(jobs: procrastinate.App, backend: Backend) -> None:
-    memory = backend.agent.memory
+    memory = backend.memory
 
     @jobs.task(name="extract_facts", pass_context=True)
     async def extract_facts(context: JobContext, user: str) -> None:
@@ -30,7 +30,7 @@ def register(jobs: procrastinate.App, backend: Backend) -> None:
 
     @jobs.task(name="index_documents")
     async def index_documents() -> None:
-        await backend.agent.knowledge.index()
+        await backend.knowledge.index()
 
     # No write tells of a wiped Chroma or a changed embedder.
     @jobs.periodic(cron="* * * * *")

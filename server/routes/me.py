@@ -6,7 +6,6 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 
 from ...infra.errors import Refusal
-from ...runtime.deletion import deleting_threads
 from ...runtime.exporting import export
 from ..visibility import visible_message
 from .common import TheBackend, User, api_router, identity_of
@@ -59,5 +58,4 @@ async def erase_me(request: Request, user: User, backend: TheBackend) -> None:
     if dict(request.scope["headers"]).get(b"x-user-id", user.encode()) != user.encode():
         # Elsewhere the header is ignored beside a token. Here that would erase the wrong person.
         raise Refusal(403, "wrong_user", "A token can erase only its own user, and X-User-Id names another.")
-    async with deleting_threads(backend.runner, user):
-        await backend.agent.memory.erase(user)
+    await backend.conversations.threads.erase_user(user)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, SkipValidation, ValidationError
 from ...memory.archive import Archive, FactSource, Moment, Zone
 from ...memory.prompts import Category
 from ...memory.stated_facts import LONGEST_NOTE
-from ...runtime.importing import Imported
+from ...runtime.importing import Imported, import_archive
 from .common import Body, Page, Paging, TheBackend, User, api_router, backend_of, identity_of, takes_uploads, user_of
 
 router = api_router("Memory")
@@ -78,7 +78,7 @@ class Fact(BaseModel):
 @router.post("/memories/search", response_model=Page[Found])
 async def search_memories(request: Request, search: Search) -> Response:
     """Facts, messages and episodes, best first, as a turn ranks them."""
-    found = await backend_of(request).agent.memory.search(
+    found = await backend_of(request).memory.search(
         user_of(request),
         search.query,
         limit=search.limit,
@@ -93,14 +93,14 @@ async def search_memories(request: Request, search: Search) -> Response:
 @router.get("/memories", response_model=Page[Fact])
 async def list_memories(user: User, backend: TheBackend, paging: Paging) -> dict[str, Any]:
     """The facts that hold now, newest first."""
-    facts = await backend.agent.memory.facts(user, paging.limit + 1, paging.after(tuple[datetime, UUID]))
+    facts = await backend.memory.facts(user, paging.limit + 1, paging.after(tuple[datetime, UUID]))
     return paging.page(facts, lambda fact: (fact["valid_from"], fact["version_id"]))
 
 
 @router.post("/memories", status_code=201, response_model=Fact)
 async def state_memory(fact: NewFact, user: User, backend: TheBackend) -> dict[str, Any]:
     """Keep a fact. It can be recalled at once."""
-    return await backend.agent.memory.store(user, fact.text, standing=fact.standing)
+    return await backend.memory.store(user, fact.text, standing=fact.standing)
 
 
 @router.post("/memories/import")
@@ -112,24 +112,24 @@ async def import_memories(request: Request, body: SkipValidation[Archive], user:
         archive = await asyncio.to_thread(Archive.model_validate, body)
     except ValidationError as error:
         raise RequestValidationError([each | {"loc": ("body", *each["loc"])} for each in error.errors()]) from None
-    return await backend.agent.memory.import_archive(user, archive, trusted=identity_of(request).trusted)
+    return await import_archive(backend.memory, user, archive, trusted=identity_of(request).trusted)
 
 
 @router.patch("/memories/{memory_id}", response_model=Fact)
 async def correct_memory(memory_id: str, correction: Correction, user: User, backend: TheBackend) -> dict[str, Any]:
     """Correct a fact. It keeps its id, and the earlier text stays in its history."""
-    return await backend.agent.memory.update(user, memory_id, correction.text)
+    return await backend.memory.update(user, memory_id, correction.text)
 
 
 @router.delete("/memories/{memory_id}", status_code=204)
 async def forget_memory(memory_id: str, user: User, backend: TheBackend) -> None:
     """Forget a fact with its history, a message or an episode. The transcript stays, but the agent stops seeing it."""
-    await backend.agent.memory.forget(user, memory_id)
+    await backend.memory.forget(user, memory_id)
 
 
 @router.get("/memories/{memory_id}/history", response_model=Page[Fact])
 async def memory_history(memory_id: str, user: User, backend: TheBackend, paging: Paging) -> dict[str, Any]:
     """Every version of a fact, oldest first."""
     start = max(paging.after(int) or 0, 0)
-    versions = await backend.agent.memory.history(user, memory_id)
+    versions = await backend.memory.history(user, memory_id)
     return paging.page(versions[start:], lambda _: start + paging.limit)

@@ -88,9 +88,9 @@ class Person:
         async with self.db.transaction() as tx:
             await tx.execute("select append_messages(%s, 'run', %s)", [thread, Jsonb(messages)])
             if remembered:
-                rows = self.memory.prepare(messages)
-                await tx.execute("select store_memories(%s, %s, %s)", [self.id, thread, Jsonb(rows)])
-                await tx.execute("select queue_extraction(%s)", [self.id])
+                agent = await tx.value("select agent from threads where id = %s", [thread])
+                rows = self.memory.prepare(messages, agent)
+                await tx.execute("select remember_turn(%s, %s, %s)", [self.id, thread, {"rows": rows}])
         return [message["id"] for message in messages]
 
     async def say(self, text, reply="Noted.", *, thread="t", at=None, recalled=(), **details):

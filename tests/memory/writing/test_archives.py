@@ -7,6 +7,7 @@ from support.remembering import days_ago, fact, parrot
 
 from scrubjay.memory.archive import Archive
 from scrubjay.memory.upkeep import upkeep
+from scrubjay.runtime.importing import import_archive
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -24,7 +25,7 @@ def conversation(*texts, id="old", at="2021-03-04T05:06:07Z"):
 
 
 async def load(person, data, **options):
-    return await person.memory.import_archive(person.id, Archive.model_validate(data), **options)
+    return await import_archive(person.memory, person.id, Archive.model_validate(data), **options)
 
 
 def comparable(export):
