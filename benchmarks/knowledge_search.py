@@ -17,12 +17,12 @@ from knowledge_corpus import article, sentence
 from psycopg.types.json import Jsonb
 from recall_server import server, stores
 
-from scrubjay.infra.formats import Document, Section
 from scrubjay.infra.migrate import migrate
 from scrubjay.infra.postgres import open_database
 from scrubjay.infra.settings import Settings
 from scrubjay.knowledge import open_knowledge
 from scrubjay.knowledge.chunks import chunks_of
+from scrubjay.knowledge.formats import Document, Section
 from scrubjay.models.embedder import open_embedder
 
 SECTIONS = 10

@@ -13,8 +13,8 @@ from urllib.parse import quote
 from ..client.blocking import Client
 from ..client.errors import ScrubjayError
 from ..infra.errors import SetupError
-from ..infra.formats.folders import document_name, documents_in
 from ..infra.terminal import one_line, plain
+from ..knowledge.formats.folders import document_name, documents_in
 from .connection import add_connection_flags, connect
 from .progress import progress_bar
 

@@ -31,7 +31,7 @@ async def reindex(settings: Settings) -> None:
     async with (
         open_migrated(settings) as db,
         open_recall(settings, db) as recall,
-        open_knowledge(settings.model_copy(update={"docs": None}), db, recall.embedder) as knowledge,
+        open_knowledge(settings, db, recall.embedder, mirror=False) as knowledge,
     ):
         with Progress() as bar:
             for name, index in (("memories", recall), ("documents", knowledge)):

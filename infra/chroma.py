@@ -33,15 +33,20 @@ class _Gone(ChromaDown):
 class Collection:
     """Made on first use, and again if it was wiped. Each call takes at most a few thousand ids."""
 
-    def __init__(self, session: aiohttp.ClientSession, url: str, family: str, embedder: str, hnsw: dict) -> None:
+    def __init__(self, session: aiohttp.ClientSession, url: str, family: str, name: str, hnsw: dict) -> None:
         self._session = session
-        self._url = url.rstrip("/") + _COLLECTIONS
-        self._family = f"scrubjay-{family}-"
-        self.name = self._family + hashlib.sha256(embedder.encode()).hexdigest()[:12]
+        self._url = url
+        self._family = family
+        self.name = name
         self._hnsw = {"space": "ip", **hnsw}
         self._id: str | None = None
         # Whether the last request failed, so that callers need not wait for the next.
         self.down = False
+
+    def part(self, key: str) -> "Collection":
+        """A collection that is searched apart from this one, and dropped with it."""
+        name = f"{self.name}-{_digest(key)}"
+        return Collection(self._session, self._url, name, name, self._hnsw)
 
     async def identify(self) -> str:
         """Chroma's own id for the collection, which changes if its contents were lost."""
@@ -68,9 +73,9 @@ class Collection:
         await self._call("delete", {"ids": ids})
 
     async def drop(self, *, keep_current: bool = False) -> None:
-        """Delete this collection, and those that other embedders made for the same purpose."""
+        """Delete this collection with its parts, and those that other embedders made for the same purpose."""
         for name in [found["name"] for found in await self._request("GET", "")]:
-            if name.startswith(self._family) and not (keep_current and name == self.name):
+            if name.startswith(self._family) and not (keep_current and name.startswith(self.name)):
                 await self._request("DELETE", f"/{name}")
 
     async def _call(self, verb: str, body: dict) -> Any:
@@ -107,4 +112,9 @@ async def open_collection(url: str | None, family: str, embedder: str, **hnsw: i
     if not url or not url.startswith(("http://", "https://")):
         raise SetupError("SCRUBJAY_CHROMA_URL must look like http://HOST:PORT.")
     async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
-        yield Collection(session, url, family, embedder, hnsw)
+        prefix = f"scrubjay-{family}-"
+        yield Collection(session, url.rstrip("/") + _COLLECTIONS, prefix, prefix + _digest(embedder), hnsw)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,6 +1,7 @@
-"""The knowledge base: documents that every user's agent can search and cite."""
+"""The knowledge base: each agent's documents, which it can search and cite for any of its users."""
 
+from .documents import Documents
 from .knowledge import Knowledge, open_knowledge
 from .search import Passage
 
-__all__ = ["Knowledge", "Passage", "open_knowledge"]
+__all__ = ["Documents", "Knowledge", "Passage", "open_knowledge"]

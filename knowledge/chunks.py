@@ -4,8 +4,8 @@ import asyncio
 import hashlib
 from typing import Any
 
-from ..infra.formats import Document
 from ..memory.recall.passages import passages
+from .formats import Document
 
 # About 170 English words or 250 Chinese characters.
 _CHUNK_TOKENS = 300

@@ -1,4 +1,4 @@
-"""This node's word index of all chunks, kept in step with Postgres."""
+"""This node's word index of one agent's chunks, kept in step with Postgres."""
 
 import asyncio
 
@@ -12,15 +12,16 @@ from .chunks import searched_text
 _CHANGED = """
     select id, version, title,
            (select json_agg(json_build_array(id, section, text)) from chunks where document = d.id) as chunks
-    from documents d where version > %s order by version limit 50
+    from documents d where agent = %s and version > %s order by version limit 50
 """
 # Between two slices the event loop serves chats.
 _SLICE = 10
 
 
 class Keywords:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, agent: str) -> None:
         self._db = db
+        self._agent = agent
         self._following = asyncio.Lock()
         self._clear()
 
@@ -43,13 +44,15 @@ class Keywords:
             # Removed chunks keep their postings, so an index that is mostly those starts afresh.
             if self._words.size > 3 * len(self._positions) + 10_000:
                 self._clear()
-            while self._read_through < version and (rows := await self._db.rows(_CHANGED, [self._read_through])):
+            while self._read_through < version and (
+                rows := await self._db.rows(_CHANGED, [self._agent, self._read_through])
+            ):
                 for row in rows:
                     await self._put(row["id"], row["title"], row["chunks"] or [])
                     self._read_through = row["version"]
             if removed_at > self.version:
                 for document in self._documents.keys() - set(
-                    await self._db.value("select array(select id from documents)")
+                    await self._db.value("select array(select id from documents where agent = %s)", [self._agent])
                 ):
                     self._remove(document)
             self.version = version

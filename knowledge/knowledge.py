@@ -1,131 +1,68 @@
-"""The knowledge base's public face: put, remove, list and search."""
+"""The documents of all agents, and the work that keeps their indexes up to date."""
 
 import asyncio
-import hashlib
-import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pathlib import Path, PurePosixPath
-from typing import Any, Literal
+from pathlib import Path
 
 import psycopg
 import structlog
-from psycopg.types.json import Jsonb
 
 from ..infra.chroma import ChromaDown, Collection, open_collection
-from ..infra.errors import Refusal, SetupError, not_found
-from ..infra.formats import SUFFIXES, Document, DocumentReader, Section, Unreadable
-from ..infra.formats.folders import document_name, documents_in
+from ..infra.errors import Refusal, SetupError
 from ..infra.loops import end_tasks, kept_running
 from ..infra.postgres import Database
 from ..infra.settings import Settings
+from ..infra.settings.agents import DEFAULT_AGENT
 from ..memory.recall.vectors import Progress
 from ..models.embedder import Embedder, EmbedderDown
-from .chunks import chunks_of
+from .documents import Documents
+from .formats import DocumentReader
 from .indexing import index_chunks
-from .keywords import Keywords
-from .search import Search
 
 log = structlog.get_logger()
 
-# As the SQL function `as_document` shows it.
-Stored = dict[str, Any]
-Origin = Literal["upload", "folder", "answer"]
-
-_BAD_NAME = re.compile(r"[\x00-\x1f\x7f]|(^|/)\.{0,2}(/|$)")
-_LONGEST_NAME = 500
 _WATCH_SECONDS = 1
-# How long a start waits for the `docs` folder. The rest of a large one loads while the server serves.
+# How long a start waits for the `docs` folders. The rest of a large one loads while the server serves.
 _START_SECONDS = 5
+# The agents with the fewest chunks to embed come first, so that a large upload does not hold up the others.
+_TO_INDEX = """
+    select array(select agent from (select agent from documents union select agent from document_collections) a
+                 order by (select count(*) from chunks c where c.agent = a.agent and not embedded), agent)
+"""
+_STATE = """
+    select version, removed_at,
+           array(select a from unnest(%s::text[]) a where exists (select from documents where agent = a)) as stocked
+    from knowledge
+"""
 
 
 class Knowledge:
     def __init__(self, settings: Settings, db: Database, embedder: Embedder, collection: Collection) -> None:
-        # At most a second old, so that a turn need not ask.
-        self.has_documents = False
+        # That of the agent `default`. Each other agent has a part of it, so none crowds another out of a search.
         self.collection = collection
         self.reader = DocumentReader()
         self._db = db
         self._embedder = embedder
-        self._largest = settings.max_upload_bytes
-        self._keywords = Keywords(db)
-        self.search = Search(db, embedder, collection, self._keywords)
+        self._agents = {
+            agent: Documents(agent, settings, db, embedder, self._collection_of(agent), self.reader)
+            for agent in (DEFAULT_AGENT, *settings.agents)
+        }
 
-    async def put(self, name: str, data: bytes, encoding: str | None = None, origin: Origin = "upload") -> Stored:
-        """Add or replace a file. Its words can be searched at once, and its meaning once a job has embedded it."""
-        name = document_name(name)
-        suffix = PurePosixPath(name).suffix.lower()
-        if len(name) > _LONGEST_NAME or _BAD_NAME.search(name):
-            raise Refusal(
-                422, "invalid_name", f"{name[:80]!r}: a name is a relative path of up to {_LONGEST_NAME} characters."
-            )
-        if suffix not in SUFFIXES:
-            raise Refusal(415, "unsupported_document", f"{name}: save it as one of {', '.join(SUFFIXES)}.")
-        self.check_size(name, len(data))
-        sha256 = (await asyncio.to_thread(hashlib.sha256, data)).hexdigest()
-        if same := await self._db.value(
-            """select as_document(d) from documents d
-               where name = %s and sha256 = %s and coalesce(encoding = %s, true)""",
-            [name, sha256, encoding],
-        ):
-            return same | {"changed": False}
-        try:
-            document = await self.reader.read(suffix, data, encoding)
-        except Unreadable as error:
-            raise Refusal(422, "unreadable_document", f"{name}: {error}") from None
-        about = {"origin": origin, "size": len(data), "sha256": sha256, "encoding": encoding}
-        return await self._store(name, document, about)
+    def of(self, agent: str) -> Documents:
+        if agent not in self._agents:
+            raise Refusal(404, "agent_not_found", f"There is no agent {agent[:80]!r}.")
+        return self._agents[agent]
 
-    async def put_answer(self, name: str, title: str, text: str) -> Stored:
-        """Add or replace an operator's words, as they are."""
-        about = {"origin": "answer", "size": len(text.encode()), "sha256": hashlib.sha256(text.encode()).hexdigest()}
-        return await self._store(name, Document(title, [Section([], None, text)]), about)
-
-    async def _store(self, name: str, document: Document, about: dict[str, Any]) -> Stored:
-        title = document.title or PurePosixPath(name).stem
-        row = about | {"name": name, "title": title, "warning": document.warning}
-        stored = await self._db.value("select put_document(%s, %s)", [row, Jsonb(await chunks_of(document, title))])
-        self.has_documents = True
-        return stored | {"changed": True}
-
-    def check_size(self, name: str, size: int) -> None:
-        if size > self._largest:
-            raise Refusal(
-                413, "body_too_large", f"{name}: it is too large, with over {self._largest:,} bytes. Split it."
-            )
-
-    async def remove(self, name: str) -> None:
-        if not await self._db.value("select remove_documents(%s)", [[document_name(name)]]):
-            raise not_found("document")
-        self.has_documents = await self._db.value("select exists (select from documents)")
-
-    async def documents(self, limit: int, after: str = "") -> list[Stored]:
-        rows = await self._db.rows(
-            "select as_document(d) from (select * from documents where name > %s order by name limit %s) d",
-            [after, limit],
-        )
-        return [row["as_document"] for row in rows]
-
-    async def mirror(self, folder: Path) -> None:
-        """Add and update a folder's documents, and remove those that it gave earlier and no longer has."""
-        files = await asyncio.to_thread(lambda: documents_in(folder, folder.resolve().name))
-        for name, path in files.items():
-            try:
-                self.check_size(name, (await asyncio.to_thread(path.stat)).st_size)
-                stored = await self.put(name, await asyncio.to_thread(path.read_bytes), origin="folder")
-                if stored["changed"] and stored["warning"]:
-                    log.warning("A document was loaded in part", name=name, cause=stored["warning"])
-            except (Refusal, OSError) as error:
-                log.warning("A document was not loaded", cause=str(error))
-        mirrored = await self._db.value("select array(select name from documents where origin = 'folder')")
-        if gone := list(set(mirrored) - files.keys()):
-            await self._db.execute("select remove_documents(%s)", [gone])
+    def _collection_of(self, agent: str) -> Collection:
+        return self.collection if agent == DEFAULT_AGENT else self.collection.part(agent)
 
     async def index(self, seconds: float = 20) -> None:
         """The job that `queue_indexing` queues. It queues itself again for whatever is left."""
         await self._db.execute("update knowledge set indexing_queued = false")
         try:
-            if not await index_chunks(self._db, self._embedder, self.collection, None, seconds):
+            if not await self._index_all(time.monotonic() + seconds):
                 await self._db.execute("select queue_indexing()")
         except (ChromaDown, EmbedderDown):
             await self._db.execute("select queue_indexing('5 seconds')")
@@ -136,21 +73,30 @@ class Knowledge:
             # Fail before anything is dropped if nothing could take its place.
             await self._embedder.documents(["ping"])
             await self.collection.drop()
-            while not await index_chunks(self._db, self._embedder, self.collection, progress, float("inf")):
+            while not await self._index_all(float("inf"), progress):
                 pass
         except (ChromaDown, EmbedderDown) as error:
             raise SetupError(str(error)) from None
 
+    async def _index_all(self, deadline: float, progress: Progress | None = None) -> bool:
+        """Returns whether all is done. It includes the agents of other projects, since all share the one job."""
+        for agent in await self._db.value(_TO_INDEX):
+            if not await index_chunks(self._db, self._embedder, agent, self._collection_of(agent), progress, deadline):
+                return False
+        return True
+
     async def refresh(self) -> None:
         """Learn what other nodes have changed."""
-        [state] = await self._db.rows(
-            "select version, removed_at, exists (select from documents) as any from knowledge"
-        )
-        self.has_documents = state["any"]
-        await self._keywords.follow(state["version"], state["removed_at"])
-        if self.collection.down:
-            with suppress(ChromaDown, TimeoutError):
-                await asyncio.wait_for(self.collection.identify(), 2)
+        state = await self.note_who_has_documents()
+        for documents in self._agents.values():
+            await documents.follow(*state)
+
+    async def note_who_has_documents(self) -> tuple[int, int]:
+        """Returns the knowledge base's version, and that of its last removal."""
+        [state] = await self._db.rows(_STATE, [list(self._agents)])
+        for agent, documents in self._agents.items():
+            documents.has_documents = agent in state["stocked"]
+        return state["version"], state["removed_at"]
 
     async def watch(self) -> None:
         while True:
@@ -159,10 +105,10 @@ class Knowledge:
             await asyncio.sleep(_WATCH_SECONDS)
 
 
-async def _mirror_at_start(knowledge: Knowledge, folder: Path) -> None:
+async def _mirror_at_start(documents: Documents, folder: Path) -> None:
     while True:
         try:
-            return await knowledge.mirror(folder)
+            return await documents.mirror(folder)
         except psycopg.OperationalError:
             await asyncio.sleep(_WATCH_SECONDS)
         except Exception:
@@ -170,13 +116,21 @@ async def _mirror_at_start(knowledge: Knowledge, folder: Path) -> None:
 
 
 @asynccontextmanager
-async def open_knowledge(settings: Settings, db: Database, embedder: Embedder) -> AsyncIterator[Knowledge]:
-    if settings.docs and not await asyncio.to_thread(settings.docs.is_dir):
-        raise SetupError(f"The setting `docs` names {settings.docs}, which is not a folder.")
+async def open_knowledge(
+    settings: Settings, db: Database, embedder: Embedder, *, mirror: bool = True
+) -> AsyncIterator[Knowledge]:
+    """With `mirror`, each agent's `docs` folder is loaded."""
+    folders = {agent: own.docs for agent, own in settings.of_each_agent().items() if mirror and own.docs}
+    for agent, folder in folders.items():
+        if not await asyncio.to_thread(folder.is_dir):
+            setting = "docs" if agent == DEFAULT_AGENT else f"agents.{agent}.docs"
+            raise SetupError(f"The setting `{setting}` names {folder}, which is not a folder.")
     async with open_collection(settings.chroma_url, f"{db.installation}-documents", embedder.name) as collection:
         knowledge = Knowledge(settings, db, embedder, collection)
-        knowledge.has_documents = await db.value("select exists (select from documents)")
-        mirroring = [asyncio.create_task(_mirror_at_start(knowledge, settings.docs))] if settings.docs else []
+        await knowledge.note_who_has_documents()
+        mirroring = [
+            asyncio.create_task(_mirror_at_start(knowledge.of(agent), path)) for agent, path in folders.items()
+        ]
         try:
             async with kept_running(knowledge.watch):
                 if mirroring:

@@ -18,8 +18,8 @@ from procrastinate.jobs import Job
 from ...client.errors import ScrubjayError
 from ...client.transport import Transport
 from ...infra.errors import SetupError
-from ...infra.formats.folders import documents_in
 from ...infra.settings import Settings
+from ...knowledge.formats.folders import documents_in
 from ...memory.batches import PATIENCE_IN_OUTAGE
 from ...models import ModelError
 from ...runtime.jobs import build_jobs

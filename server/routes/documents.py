@@ -1,15 +1,16 @@
-"""The knowledge base, for operators. Whatever is in it can reach every user."""
+"""The knowledge base, for operators. Whatever is in it can reach every user of its agent."""
 
 import hashlib
 import re
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from fastapi import Query, Request
+from fastapi import Depends, Query, Request
 from pydantic import BaseModel, Field, StringConstraints
 
 from ...infra.errors import Refusal, not_found
-from ...knowledge import Passage
+from ...infra.settings.agents import DEFAULT_AGENT
+from ...knowledge import Documents, Passage
 from ...memory.secrets import redact
 from .common import Body, Operator, Page, Paging, TheBackend, api_router, read_body
 
@@ -22,6 +23,7 @@ _IDENTIFIER = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+|\d(?:[ -]?\d
 
 class Document(BaseModel):
     id: int
+    agent: str
     name: str
     title: str
     status: Literal["indexing", "ready"] = Field(description="While `indexing`, it is found by its words alone.")
@@ -60,58 +62,62 @@ class Promotion(Body):
     )
 
 
+async def _documents(
+    operator: Operator,
+    backend: TheBackend,
+    agent: Annotated[str, Query(description="Whose documents.")] = DEFAULT_AGENT,
+) -> Documents:
+    return backend.knowledge.of(agent)
+
+
+TheDocuments = Annotated[Documents, Depends(_documents)]
+
+
 @router.get("/documents", response_model=Page[Document])
-async def list_documents(operator: Operator, backend: TheBackend, paging: Paging) -> Any:
+async def list_documents(documents: TheDocuments, paging: Paging) -> Any:
     """By name."""
-    documents = await backend.agent.knowledge.documents(paging.limit + 1, paging.after(str) or "")
-    return paging.page(documents, lambda document: document["name"])
+    found = await documents.documents(paging.limit + 1, paging.after(str) or "")
+    return paging.page(found, lambda document: document["name"])
 
 
 @router.get("/documents/status", response_model=Backlog)
-async def documents_status(operator: Operator, backend: TheBackend) -> Any:
+async def documents_status(documents: TheDocuments, backend: TheBackend) -> Any:
     """How much there is, and how much of it waits for its vectors."""
-    return await backend.db.row(
-        """select (select count(*) from documents) as documents, count(*) as chunks,
-                  count(*) filter (where not embedded) as unindexed, %s as max_upload_bytes from chunks""",
-        [backend.settings.max_upload_bytes],
-    )
+    return await documents.backlog() | {"max_upload_bytes": backend.settings.max_upload_bytes}
 
 
 @router.post("/documents/search", response_model=Page[Passage])
-async def search_documents(search: DocumentSearch, operator: Operator, backend: TheBackend) -> Any:
+async def search_documents(search: DocumentSearch, documents: TheDocuments) -> Any:
     """What the agent would find, best first."""
-    return {"items": await backend.agent.knowledge.search(search.query, search.limit), "next": None}
+    return {"items": await documents.search(search.query, search.limit), "next": None}
 
 
 @router.put("/documents/{name:path}", response_model=PutDocument, openapi_extra={"requestBody": _FILE})
 async def put_document(
     request: Request,
     name: str,
-    operator: Operator,
+    documents: TheDocuments,
     backend: TheBackend,
     encoding: Annotated[str | None, Query(max_length=40, description="Of a text file that is not UTF-8.")] = None,
 ) -> Any:
     """Add or replace a document. The body is the file, and the name's ending gives its format."""
-    knowledge = backend.agent.knowledge
-    knowledge.check_size(name, int(request.headers.get("content-length", 0)))
-    return await knowledge.put(name, await read_body(request, backend.settings.max_upload_bytes), encoding or None)
+    documents.check_size(name, int(request.headers.get("content-length", 0)))
+    return await documents.put(name, await read_body(request, backend.settings.max_upload_bytes), encoding or None)
 
 
 @router.delete("/documents/{name:path}", status_code=204)
-async def delete_document(name: str, operator: Operator, backend: TheBackend) -> None:
+async def delete_document(name: str, documents: TheDocuments) -> None:
     """No search finds it after this."""
-    await backend.agent.knowledge.remove(name)
+    await documents.remove(name)
 
 
 @router.post("/inbox/{item_id}/promote", response_model=PutDocument, status_code=201)
 async def promote_answer(item_id: str, body: Promotion, operator: Operator, backend: TheBackend) -> Any:
-    """Make an operator's answer a document. Nothing that the user wrote goes with it. Promoting again replaces it."""
-    answer = await backend.db.row(
-        """select m.thread, m.content, m.details ->> 'author' as author, t.user_id
-           from interrupts i join threads t on t.id = i.thread join messages m on m.thread = i.thread
-           where i.id = %s and i.approver = 'operator' and m.id = %s and not m.hidden""",
-        [item_id, body.message_id],
-    )
+    """Make an operator's answer a document of its thread's agent. Promoting it again replaces that document.
+
+    Nothing that the user wrote goes with it.
+    """
+    answer = await backend.conversations.inbox.message_in_item(item_id, body.message_id)
     if answer is None:
         raise not_found("message in this inbox item")
     if answer["author"] != "operator":
@@ -126,7 +132,7 @@ async def promote_answer(item_id: str, body: Promotion, operator: Operator, back
         )
     source = f"{answer['thread']}:{body.message_id}"
     name = f"answers/{hashlib.sha256(source.encode()).hexdigest()[:10]}.txt"
-    return await backend.agent.knowledge.put_answer(name, body.title or text.splitlines()[0][:80], text)
+    return await backend.knowledge.of(answer["agent"]).put_answer(name, body.title or text.splitlines()[0][:80], text)
 
 
 def _private_detail(text: str, user: str) -> str | None:

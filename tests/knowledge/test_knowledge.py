@@ -10,7 +10,7 @@ from support.servers import free_port
 
 import scrubjay
 from scrubjay.infra.errors import Refusal, SetupError
-from scrubjay.infra.formats import Document, Section
+from scrubjay.knowledge.formats import Document, Section
 from scrubjay.infra.settings import Settings
 from scrubjay.infra.text import estimate_tokens
 from scrubjay.knowledge import open_knowledge
@@ -43,7 +43,7 @@ def node(make_settings, db, embedder, monkeypatch):
 
 
 async def cited(knowledge, query, limit=1):
-    return [passage.citation for passage in await knowledge.search(query, limit)]
+    return [passage.citation for passage in await knowledge.of("default").search(query, limit)]
 
 
 async def in_chroma(knowledge):
@@ -56,9 +56,11 @@ async def chunk_ids(db):
 
 async def test_it_finds_by_meaning_by_rare_words_and_across_languages(node):
     async with node() as knowledge:
-        await knowledge.mirror(HELP)
-        await knowledge.put("manual.pdf", pdf(page("Welcome to your grinder."), page("E4471 means a jammed burr.")))
-        await knowledge.put("假期.txt", "春节期间仓库放假七天，暂停发货。".encode())
+        await knowledge.of("default").mirror(HELP)
+        await knowledge.of("default").put(
+            "manual.pdf", pdf(page("Welcome to your grinder."), page("E4471 means a jammed burr."))
+        )
+        await knowledge.of("default").put("假期.txt", "春节期间仓库放假七天，暂停发货。".encode())
         await knowledge.index()
         for query, citation in {
             "How long do I have to send something back?": "[help/en/returns.md § Return window]",
@@ -70,28 +72,30 @@ async def test_it_finds_by_meaning_by_rare_words_and_across_languages(node):
         assert "[假期.txt]" in await cited(knowledge, "Is the warehouse closed for Chinese New Year?", 5)
 
         # Rewritten text is found by meaning before it is embedded.
-        await knowledge.put("help/zh/配送.md", "# 配送\n## 运费\n满 59 包邮。".encode())
-        assert "满 59 包邮。" in [passage.text for passage in await knowledge.search("Is shipping free?", 5)]
+        await knowledge.of("default").put("help/zh/配送.md", "# 配送\n## 运费\n满 59 包邮。".encode())
+        assert "满 59 包邮。" in [
+            passage.text for passage in await knowledge.of("default").search("Is shipping free?", 5)
+        ]
 
 
 async def test_an_update_embeds_only_what_changed_and_a_removal_reaches_chroma(node, db):
     async with node() as knowledge:
-        first = await knowledge.put("a.md", b"# A\n## One\nkettle\n## Two\ntoaster")
+        first = await knowledge.of("default").put("a.md", b"# A\n## One\nkettle\n## Two\ntoaster")
         assert (first["status"], first["chunks"], first["changed"]) == ("indexing", 2, True)
         await knowledge.index()
-        again = await knowledge.put("a.md", b"# A\n## One\nkettle\n## Two\ntoaster")
+        again = await knowledge.of("default").put("a.md", b"# A\n## One\nkettle\n## Two\ntoaster")
         assert (again["status"], again["changed"], again["updated_at"]) == ("ready", False, first["updated_at"])
 
-        await knowledge.put("a.md", b"# A\n## One\nkettle\n## Two\nblender")
+        await knowledge.of("default").put("a.md", b"# A\n## One\nkettle\n## Two\nblender")
         assert await db.value("select array(select text from chunks where not embedded)") == ["blender"]
-        assert [passage.text for passage in await knowledge.search("blender", 5)] == ["blender", "kettle"]
+        assert [passage.text for passage in await knowledge.of("default").search("blender", 5)] == ["blender", "kettle"]
         with pytest.raises(Refusal, match=r"a\.md: line 1"):
-            await knowledge.put("a.md", b"\xff")
+            await knowledge.of("default").put("a.md", b"\xff")
         await knowledge.index()
         assert await in_chroma(knowledge) == await chunk_ids(db) != set()
 
-        await knowledge.remove("a.md")
-        assert not knowledge.has_documents and await knowledge.search("kettle", 5) == []
+        await knowledge.of("default").remove("a.md")
+        assert not knowledge.of("default").has_documents and await knowledge.of("default").search("kettle", 5) == []
         await knowledge.index()
         assert await in_chroma(knowledge) == set()
 
@@ -101,7 +105,7 @@ async def test_another_node_sees_each_version_whole(node):
 
         async def write(version):
             text = "".join(f"## Part {part}\nkettle v{version}\n" for part in range(3))
-            await writer.put("a.md", text.encode())
+            await writer.of("default").put("a.md", text.encode())
 
         async def keep_writing():
             for version in range(1, 30):
@@ -110,22 +114,22 @@ async def test_another_node_sees_each_version_whole(node):
         await write(0)
         writing, seen = asyncio.create_task(keep_writing()), set()
         while not writing.done():
-            texts = [passage.text for passage in await reader.search("kettle", 10)]
+            texts = [passage.text for passage in await reader.of("default").search("kettle", 10)]
             assert len(texts) == 3 and len(set(texts)) == 1
             seen.update(texts)
         await writing
-        assert len(seen) > 1 and (await reader.search("kettle", 1))[0].text == "kettle v29"
+        assert len(seen) > 1 and (await reader.of("default").search("kettle", 1))[0].text == "kettle v29"
         await reader.refresh()
-        assert reader.has_documents
-        await writer.remove("a.md")
-        assert await reader.search("kettle", 10) == []
+        assert reader.of("default").has_documents
+        await writer.of("default").remove("a.md")
+        assert await reader.of("default").search("kettle", 10) == []
         await reader.refresh()
-        assert not reader.has_documents
+        assert not reader.of("default").has_documents
 
 
 async def test_keywords_serve_while_chroma_is_down_and_vectors_catch_up(node, db):
     async with node(chroma_url=f"http://127.0.0.1:{free_port()}") as knowledge:
-        await knowledge.mirror(HELP)
+        await knowledge.of("default").mirror(HELP)
         await db.execute("delete from procrastinate_jobs")
         await knowledge.index()
         assert await db.value("select task_name from procrastinate_jobs") == "index_documents"
@@ -148,11 +152,11 @@ async def test_the_docs_folder_is_mirrored_and_uploads_are_left_alone(node, tmp_
     for name, content in {"a.md": b"kettle", "b.md": b"toaster", "bad.txt": b"\xff", "big.txt": b"x" * 999}.items():
         (folder / name).write_bytes(content)
     async with node(max_upload_bytes=100) as knowledge:
-        await knowledge.put("mine.txt", b"blender")
-        await knowledge.mirror(folder)
+        await knowledge.of("default").put("mine.txt", b"blender")
+        await knowledge.of("default").mirror(folder)
         (folder / "b.md").unlink()
-        await knowledge.mirror(folder)
-        assert [each["name"] for each in await knowledge.documents(10)] == ["help/a.md", "mine.txt"]
+        await knowledge.of("default").mirror(folder)
+        assert [each["name"] for each in await knowledge.of("default").documents(10)] == ["help/a.md", "mine.txt"]
     with pytest.raises(SetupError, match="not a folder"):
         async with node(docs=tmp_path / "missing"):
             pass

@@ -4,7 +4,7 @@ import re
 
 from ftfy.badness import BADNESS_RE
 
-from ..text import HAN
+from ...infra.text import HAN
 from .document import Document, Unreadable
 
 # Marks of bytes that a decoder gave up on, the same marks read as GBK, and what no text file holds.

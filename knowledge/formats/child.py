@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import orjson
 
-from ..text import storable
+from ...infra.text import storable
 from .document import Document, Unreadable, check_length
 from .garbling import check_legible
 from .markup import read_docx, read_html, read_markdown, read_text

@@ -4,9 +4,9 @@ import random
 import pytest
 from support.documents import PICTURE, docx, page, paragraph, pdf
 
-from scrubjay.infra.formats import DocumentReader, Unreadable
-from scrubjay.infra.formats.child import read
-from scrubjay.infra.formats.folders import documents_in
+from scrubjay.knowledge.formats import DocumentReader, Unreadable
+from scrubjay.knowledge.formats.child import read
+from scrubjay.knowledge.formats.folders import documents_in
 
 CHINESE = "未使用的商品可在签收后三十天内退货，刻字刀具不支持退货。"
 ARTICLE = f"""\
