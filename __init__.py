@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .client.reply import Event, Reply
     from .infra.settings import Settings
     from .server.app import create_app
+    from .tools import hook
     from .tools.definition import OutcomeUnknown, ToolContext, ToolError, tool
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "ToolError",
     "Unreachable",
     "create_app",
+    "hook",
     "tool",
 ]
 
@@ -36,6 +38,7 @@ _HOMES = {
     ".client.blocking": ["Client"],
     ".client.errors": ["RunFailed", "ScrubjayError", "Unreachable"],
     ".client.reply": ["Event", "Reply"],
+    ".tools": ["hook"],
     ".tools.definition": ["OutcomeUnknown", "ToolContext", "ToolError", "tool"],
 }
 

@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from ..infra.postgres import Queries
+from ..infra.postgres import Database, Queries
 from . import ledger
-from .definition import ToolContext
+from .caller import Caller
+from .execution import admit, unavailable
 from .invocation import Outcome
 from .reviews import as_json
 from .toolbox import Toolbox
@@ -20,30 +21,42 @@ returning actions.*, before.job = 'queued' as fresh, threads.name as thread_name
 """
 
 
-async def run_background_tool(toolbox: Toolbox, action: int, wake: Wake) -> None:
-    """Safe to repeat. `wake` is called once, in the transaction that marks the result as told."""
-    db = toolbox.db
+async def run_background_tool(db: Database, toolbox_of: Callable[[str], Toolbox], action: int, wake: Wake) -> None:
+    """Safe to repeat. `wake` is called once, in the transaction that marks the result as told.
+
+    `toolbox_of` takes the name of an agent, and raises `KeyError` if there is none.
+    """
     if (entry := await db.row(_CLAIM, [action])) is None:
         return
     if entry["status"] is None:
-        tool = toolbox.tools.get(entry["tool"])
-        if tool and (entry["fresh"] or tool.policy.idempotent or tool.policy.read_only):
-            key = str(entry["idempotency_key"])
-            context = ToolContext(entry["user_id"], entry["thread_name"], key, entry["claims"])
-            outcome = await toolbox.invoker.invoke(tool, entry["args"], context, partial(ledger.finish, db, entry))
-        elif entry["fresh"]:
-            outcome = Outcome("error", f"Not executed: {entry['tool']} is not available now.")
-        else:
-            outcome = ledger.INTERRUPTED
-        await ledger.finish(db, entry, outcome)
+        await ledger.finish(db, entry, await _run(toolbox_of, entry))
     async with db.transaction() as tx:
         # The thread before its action, in the order of a deletion.
         await tx.execute("select from threads where id = %s for key share", [entry["thread"]])
         ended = await tx.row(
-            "update actions set job = 'reported', claims = null where seq = %s and job = 'running' returning *",
+            "update actions set job = 'reported', claims = null, context = null "
+            "where seq = %s and job = 'running' returning *",
             [action],
         )
         if ended:
             call = f"{ended['tool']} with {as_json(ended['args'])[:500]}"
             note = f"The background call of {call} has ended with status {ended['status']}. Its result:\n"
             await wake(tx, ended["thread"], note + ended["result"], ended["message_id"])
+
+
+async def _run(toolbox_of: Callable[[str], Toolbox], entry: ledger.Entry) -> Outcome:
+    try:
+        toolbox = toolbox_of(entry["agent"])
+        tool = toolbox.tools[entry["tool"]]
+    except KeyError:
+        return unavailable(entry["tool"]) if entry["fresh"] else ledger.INTERRUPTED
+    who = (entry["user_id"], entry["thread_name"], entry["thread"], entry["claims"] or {})
+    caller = Caller(*who, agent=entry["agent"], context=entry["context"] or {})
+    if entry["fresh"]:
+        # It may have waited long in the queue.
+        if isinstance(result := await admit(toolbox.gate, tool, entry["args"], caller), Outcome):
+            return result
+    elif not tool.policy.idempotent and not tool.policy.read_only:
+        return ledger.INTERRUPTED
+    context = caller.tool_context(str(entry["idempotency_key"]))
+    return await toolbox.invoker.invoke(tool, entry["args"], context, partial(ledger.finish, toolbox.db, entry))

@@ -1,4 +1,4 @@
-"""What becomes of a person's decision: the audit trail, standing rules, and lessons for later prompts."""
+"""What becomes of a person's decision: the audit trail, approval grants, and lessons for later prompts."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,8 +24,8 @@ insert into actions (thread, message_id, position, user_id, tool, proposed_args,
 values (%(thread)s, %(message_id)s, %(position)s, %(user)s, %(tool)s, %(args)s,
         %(decision)s, %(by)s, %(note)s, %(scope)s, %(status)s, %(result)s,
         -- A turn that is not to be remembered teaches nothing.
-        case when coalesce((select details ->> 'memory' from messages where thread = %(thread)s and role = 'user'
-                            order by seq desc limit 1), 'on') = 'on' then %(lesson)s end)
+        (select %(lesson)s from transcript
+         where thread = %(thread)s and id = %(message_id)s and memory = 'on' and not hidden))
 on conflict do nothing
 """
 
@@ -50,21 +50,21 @@ async def record(
     tx: Queries,
     caller: Caller,
     message_id: str,
-    rulings: Sequence[CallReview],
+    reviews: Sequence[CallReview],
     decisions: Sequence[Decision | None],
     by: str,
     redact: Redactor,
 ) -> None:
-    for ruling, decision in zip(rulings, decisions, strict=True):
-        if decision is None or "request" not in ruling or "position" not in ruling:
+    for review, decision in zip(reviews, decisions, strict=True):
+        if decision is None or "request" not in review or "position" not in review:
             continue
-        request = ruling["request"]
+        request = review["request"]
         rejected = decision["type"] == "reject"
         scope = decision.get("scope") if decision["type"] == "approve" else None
         row = {
             "thread": caller.thread,
             "message_id": message_id,
-            "position": ruling["position"],
+            "position": review["position"],
             "user": caller.user_id,
             "tool": request["name"],
             "args": request["args"],
@@ -79,10 +79,16 @@ async def record(
         await tx.execute(_RECORD, row)
         if scope in ("thread", "always"):
             await tx.execute(
-                "insert into standing_rules (user_id, tool, thread) values (%s, %s, %s) on conflict do nothing",
-                [caller.user_id, request["name"], caller.thread if scope == "thread" else None],
+                "insert into standing_rules (user_id, agent, tool, thread) values (%s, %s, %s, %s) "
+                "on conflict do nothing",
+                [caller.user_id, caller.agent, request["name"], caller.thread if scope == "thread" else None],
             )
     await tx.execute("select refresh_lessons(%s)", [caller.user_id])
+
+
+async def drop_lessons(tx: Queries, user: str, thread: int, message_ids: Sequence[str]) -> None:
+    """Unlearn the decisions on these messages' calls. They stay in the audit trail."""
+    await tx.execute("select drop_lessons(%s, %s, %s::text[])", [user, thread, list(message_ids)])
 
 
 async def lessons_before(db: Queries, caller: Caller, message_ids: list[str]) -> str:

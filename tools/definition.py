@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial, update_wrapper
 from typing import Annotated, Any, NoReturn, TypedDict, Unpack, get_args, get_type_hints, overload
@@ -23,6 +23,9 @@ from ..infra.text import storable
 from ..models.schemas import portable
 
 LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+
+# Takes a call's arguments as JSON and its context, and returns the user's function with its parameters filled.
+CallHook = Callable[[dict[str, Any], "ToolContext"], Callable[[], Any]]
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,10 @@ class Tool:
     # Only for a tool made by `@tool`.
     function: Callable[..., Any] | None = None
     arguments: type[BaseModel] | None = None
+    # The options `check`, `approver` (if it is a function) and `offer`, which gate.py runs.
+    checker: CallHook | None = None
+    approver: CallHook | None = None
+    offer: Callable[[ToolContext], Any] | None = None
 
     def __post_init__(self) -> None:
         if not LEGAL_NAME.fullmatch(self.name):
@@ -136,7 +143,9 @@ class Options(TypedDict, total=False):
     name: str
     description: str
     read_only: bool
-    approver: Approver
+    check: Callable[..., Any]
+    approver: Approver | Callable[..., str | Awaitable[str]]
+    offer: Callable[[ToolContext], bool | Awaitable[bool]]
     deny: bool | str
     rules: list[dict[str, Any]]
     remember: Remember
@@ -169,16 +178,62 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[Option
     del parameters["title"]
 
     def call(args: dict[str, Any], context: ToolContext) -> Any:
-        parsed = arguments.model_validate_json(orjson.dumps(args))
-        values = {str(spec.alias): getattr(parsed, key) for key, spec in arguments.model_fields.items()}
-        return function(**values, **dict.fromkeys(contexts, context))
+        return function(**_values(arguments, args), **dict.fromkeys(contexts, context))
 
     async def call_async(args: dict[str, Any], context: ToolContext) -> Any:
         return await call(args, context)
 
     invoke = call_async if inspect.iscoroutinefunction(function) else call
-    policy = Policy.model_validate(options)
-    return Tool(name, description, parameters, invoke, policy, _origin(inspect.unwrap(function)), function, arguments)
+    settings: dict[str, Any] = dict(options)
+    hooks: dict[str, Any] = {}
+    if "check" in settings:
+        hooks["checker"] = _call_hook(f"`check` of {name}", settings.pop("check"), arguments)
+    if callable(settings.get("approver")):
+        hooks["approver"] = _call_hook(f"`approver` of {name}", settings.pop("approver"), arguments)
+    if "offer" in settings:
+        hooks["offer"] = settings.pop("offer")
+        try:
+            inspect.signature(hooks["offer"]).bind("context")
+        except TypeError:
+            raise TypeError(f"`offer` of {name} must be a function that takes (context)") from None
+    policy, origin = Policy.model_validate(settings), _origin(inspect.unwrap(function))
+    return Tool(name, description, parameters, invoke, policy, origin, function, arguments, **hooks)
+
+
+def _values(arguments: type[BaseModel], args: dict[str, Any]) -> dict[str, Any]:
+    """The arguments as the function gets them. They are new objects each time, so no hook can change the call."""
+    parsed = arguments.model_validate_json(orjson.dumps(args))
+    return {str(spec.alias): getattr(parsed, key) for key, spec in arguments.model_fields.items()}
+
+
+def _call_hook(label: str, function: Any, arguments: type[BaseModel]) -> CallHook:
+    """For a function that takes `(args, context)`, or any of the tool's own parameters and the context."""
+    if not callable(function):
+        raise TypeError(f"{label} must be a function")
+    own = [spec.alias for spec in arguments.model_fields.values()]
+    # What each of its parameters gets.
+    sources: dict[str, str] = {}
+    for place, (name, parameter) in enumerate(inspect.signature(function).parameters.items()):
+        # As text, since the file may postpone its annotations.
+        hint = "" if parameter.annotation is parameter.empty else str(parameter.annotation)
+        by_name = parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        if by_name and ("ToolContext" in hint or (name in ("context", "ctx") and not hint)):
+            sources[name] = "context"
+        elif by_name and name in own:
+            sources[name] = "own"
+        elif by_name and place == 0 and (not hint or re.search("dict|mapping|any", hint, re.IGNORECASE)):
+            sources[name] = "all"
+        elif by_name and list(sources.values()) == ["all"]:
+            sources[name] = "context"
+        elif parameter.default is parameter.empty:
+            raise TypeError(f"{label} cannot take `{name}`: it takes (args, context), or parameters of the tool")
+
+    def bind(args: dict[str, Any], context: ToolContext) -> Callable[[], Any]:
+        values = _values(arguments, args)
+        given = {"context": context, "all": values}
+        return partial(function, **{name: values[name] if of == "own" else given[of] for name, of in sources.items()})
+
+    return bind
 
 
 def _origin(function: Any) -> str:

@@ -13,10 +13,11 @@ from ..infra.postgres import Queries
 from . import ledger
 from .caller import Caller
 from .decisions import person, rejection
-from .definition import BadArguments, Tool, ToolContext
+from .definition import Tool
+from .gate import Gate
 from .invocation import Invoker, Outcome
-from .policy import Level, judge
-from .reviews import CallReview, Decision, as_json, denial, edited_args, fingerprint, result_id
+from .policy import Level, PolicyResult
+from .reviews import CallReview, Decision, as_json, assess, edited_args, fingerprint, result_id
 
 
 def result_message(message: Message, position: int, outcome: Outcome, entry: ledger.Entry | None = None) -> Message:
@@ -36,16 +37,28 @@ def result_message(message: Message, position: int, outcome: Outcome, entry: led
     }
 
 
+def unavailable(name: str) -> Outcome:
+    return Outcome("error", f"Not executed: {name} is not available now.")
+
+
+async def admit(gate: Gate, tool: Tool, args: dict[str, Any], caller: Caller) -> PolicyResult | Outcome:
+    """What policy says of a call that is about to run, or why it must not."""
+    if not await gate.offers(tool, caller):
+        return unavailable(tool.name)
+    return await assess(gate, tool, args, caller)
+
+
 @dataclass
 class Step:
     """The calls of one assistant's message."""
 
     db: Queries
     invoker: Invoker
+    gate: Gate
     tools: Mapping[str, Tool]
     caller: Caller
     message: Message
-    rulings: Sequence[CallReview]
+    reviews: Sequence[CallReview]
     decisions: Sequence[Decision | None]
     # Fingerprints of this step's calls that ended unknown.
     _doubtful: set[str] = field(default_factory=set)
@@ -54,7 +67,7 @@ class Step:
         results: list[Message] = []
         calls = self.message.get("tool_calls", [])
         # A write is a barrier, so that a read listed after it sees what it did.
-        for reads, positions in groupby(range(len(calls)), lambda position: self.rulings[position]["kind"] == "read"):
+        for reads, positions in groupby(range(len(calls)), lambda position: self.reviews[position]["kind"] == "read"):
             if not reads:
                 for position in positions:
                     results.append(await _to_the_end(self._through_ledger(position, calls[position])))
@@ -71,25 +84,26 @@ class Step:
         return results
 
     async def _read(self, position: int, call: ToolCall) -> Message:
-        permit = self._permit(position, call)
+        permit = await self._permit(position, call)
         if not isinstance(permit, Outcome):
-            permit = await self.invoker.invoke(*permit, self._context(result_id(self.message, position)))
+            permit = await self.invoker.invoke(*permit, self.caller.tool_context(result_id(self.message, position)))
         return result_message(self.message, position, permit)
 
     async def _through_ledger(self, position: int, call: ToolCall) -> Message:
-        ruling, decision = self.rulings[position], self.decisions[position] or {}
-        if ruling["kind"] == "refuse" and ruling.get("status") == "error":
-            return result_message(self.message, position, Outcome("error", ruling.get("reason", "")))
+        review, decision = self.reviews[position], self.decisions[position] or {}
+        if review["kind"] == "refuse" and review.get("status") == "error":
+            return result_message(self.message, position, Outcome("error", review.get("reason", "")))
         action: ledger.Entry = {
             "thread": self.caller.thread,
             "message_id": self.message["id"],
             "position": position,
             "user_id": self.caller.user_id,
+            "agent": self.caller.agent,
             "tool": call["name"],
             "proposed_args": call["args"],
-            **_authority(ruling, decision),
+            **_authority(review, decision),
         }
-        permit = self._permit(position, call)
+        permit = await self._permit(position, call)
         if isinstance(permit, Outcome):
             # The ledger has the last word: the call may have run before a restart that changed the tools or policy.
             _, entry = await ledger.begin(self.db, self.caller, action, permit)
@@ -103,57 +117,53 @@ class Step:
     async def _write(self, action: ledger.Entry, tool: Tool, args: dict[str, Any]) -> tuple[ledger.Entry, Outcome]:
         action |= {"args": args, "fingerprint": fingerprint(tool.name, tool.with_defaults(args))}
         if tool.policy.background:
-            action |= {"job": "queued", "claims": self.caller.claims}
+            action |= {"job": "queued", "claims": self.caller.claims, "context": self.caller.context}
         fresh, entry = await ledger.begin(self.db, self.caller, action, None)
         if outcome := ledger.recorded(entry):
             return entry, outcome
         repeatable = tool.policy.idempotent or tool.policy.read_only
         if fresh or (repeatable and not entry["stop_requested"]):
             on_late = partial(ledger.finish, self.db, entry)
-            outcome = await self.invoker.invoke(tool, args, self._context(entry["idempotency_key"]), on_late)
+            outcome = await self.invoker.invoke(tool, args, self.caller.tool_context(entry["idempotency_key"]), on_late)
         return entry, await self._record(entry, outcome or ledger.INTERRUPTED)
 
     async def _record(self, entry: ledger.Entry, outcome: Outcome) -> Outcome:
         await ledger.finish(self.db, entry, outcome, self.caller)
         return outcome
 
-    def _permit(self, position: int, call: ToolCall) -> tuple[Tool, dict[str, Any]] | Outcome:
+    async def _permit(self, position: int, call: ToolCall) -> tuple[Tool, dict[str, Any]] | Outcome:
         """What may run, or why nothing may. It trusts nothing that was checked before the pause."""
-        ruling, decision = self.rulings[position], self.decisions[position] or {}
-        if ruling["fingerprint"] != fingerprint(call["name"], call["args"]):
+        review, decision = self.reviews[position], self.decisions[position] or {}
+        if review["fingerprint"] != fingerprint(call["name"], call["args"]):
             return Outcome("rejected", "Not executed: this is not the call that was reviewed.")
-        if ruling["kind"] == "refuse":
-            return Outcome(ruling.get("status", "rejected"), ruling.get("reason", ""))
+        if review["kind"] == "refuse":
+            return Outcome(review.get("status", "rejected"), review.get("reason", ""))
         if decision.get("type") == "reject":
-            return Outcome("rejected", rejection(decision, _authority(ruling, decision)["decided_by"]))
-        if ruling["kind"] == "ask" and decision.get("type") not in ("approve", "edit"):
+            return Outcome("rejected", rejection(decision, _authority(review, decision)["decided_by"]))
+        if review["kind"] == "ask" and decision.get("type") not in ("approve", "edit"):
             return Outcome("rejected", "Not executed: nobody approved this call.")
         if (tool := self.tools.get(call["name"])) is None:
-            return Outcome("error", f"Not executed: {call['name']} is not available now.")
+            return unavailable(call["name"])
         try:
             args = edited_args(decision, tool.name) if decision.get("type") == "edit" else call["args"]
-            verdict = judge(tool.policy, tool.check(args), self.caller.claims)
-        except (BadArguments, Refusal) as error:
+        except Refusal as error:
             return Outcome("error", f"Not executed: the arguments are invalid ({error}).")
-        if verdict.level == "deny":
-            return Outcome("rejected", denial(verdict))
-        granted: Level = ruling.get("approver", "user" if ruling.get("by") == "standing_rule" else "none")
-        if verdict.exceeds(granted) or (ruling["kind"] == "read" and not tool.policy.read_only):
-            return Outcome("rejected", f"Not executed: this call needs the approval of {person(verdict.level)}.")
+        if isinstance(policy_result := await admit(self.gate, tool, args, self.caller), Outcome):
+            return policy_result
+        granted: Level = review.get("approver", "user" if review.get("by") == "standing_rule" else "none")
+        if policy_result.exceeds(granted) or (review["kind"] == "read" and not tool.policy.read_only):
+            return Outcome("rejected", f"Not executed: this call needs the approval of {person(policy_result.level)}.")
         if fingerprint(tool.name, tool.with_defaults(args)) in self._doubtful:
             return Outcome("rejected", "Not executed: the same call has just ended with an unknown outcome.")
         return tool, args
 
-    def _context(self, key: str) -> ToolContext:
-        return ToolContext(self.caller.user_id, self.caller.thread_id, key, dict(self.caller.claims))
 
-
-def _authority(ruling: CallReview, decision: Decision) -> dict[str, str]:
+def _authority(review: CallReview, decision: Decision) -> dict[str, str]:
     """For the audit trail, where no decision was recorded beforehand: policy's own, and those made in Studio."""
     if decision.get("type") in ("approve", "edit", "reject"):
         by = decision.get("by") if decision["type"] == "reject" else None
-        return {"decision": decision["type"], "decided_by": by or ruling.get("approver", "user")}
-    return {"decision": "allow" if ruling["kind"] == "allow" else "deny", "decided_by": ruling.get("by", "policy")}
+        return {"decision": decision["type"], "decided_by": by or review.get("approver", "user")}
+    return {"decision": "allow" if review["kind"] == "allow" else "deny", "decided_by": review.get("by", "policy")}
 
 
 async def _to_the_end(work: Coroutine[Any, Any, Message]) -> Message:

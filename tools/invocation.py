@@ -1,13 +1,9 @@
 """Running a tool's own code: off the event loop, within its time, and with a result fit for a prompt."""
 
 import asyncio
-import contextvars
 import inspect
-import threading
-import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future
 from typing import Any, ClassVar, NamedTuple
 
 import structlog
@@ -19,6 +15,7 @@ from ..infra.text import storable
 from ..infra.tracing import span
 from .definition import OutcomeUnknown, Tool, ToolContext, ToolError
 from .redaction import Redactor
+from .user_code import THREADS_PER_FUNCTION, call_user_code, places
 
 log = structlog.get_logger()
 
@@ -26,7 +23,6 @@ TIMEOUT = 10
 BACKGROUND_TIMEOUT = 3600
 # How long a write that timed out may go on, so that the ledger can learn how it ended.
 OVERTIME = 600
-THREADS_PER_TOOL = 64
 READ_RETRY_DELAYS = (0.1, 0.4)
 
 UNKNOWN_ADVICE = "It may or may not have taken effect. Tell the user so, and check before you try again."
@@ -46,7 +42,7 @@ class Invoker:
         self._max_chars = max_chars
         self._redact = redact
         # Per tool, so that one which hangs starves neither the others nor the server's own threads.
-        self._threads = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(THREADS_PER_TOOL))
+        self._threads = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(THREADS_PER_FUNCTION))
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def invoke(
@@ -130,7 +126,7 @@ class Invoker:
         delays = list(READ_RETRY_DELAYS) if tool.policy.read_only else []
         while True:
             try:
-                value = await _call(tool, args, context)
+                value = await call_user_code(tool.invoke, args, context)
             except (Exception, SystemExit, asyncio.CancelledError) as error:
                 # A cancellation that nobody asked for is one that leaked from the tool's own tasks.
                 if (task := asyncio.current_task()) and task.cancelling() and isinstance(error, asyncio.CancelledError):
@@ -150,8 +146,7 @@ class Invoker:
         if isinstance(error, ToolError):
             return Outcome("error", self._fit(detail or f"{tool.name} failed."))
         kind = type(error).__name__
-        frames = [f"{frame.f_code.co_filename}:{line}" for frame, line in traceback.walk_tb(error.__traceback__)]
-        log.warning("tool_failed", tool=tool.name, error=kind, frames=[at for at in frames if __file__ not in at][-8:])
+        log.warning("tool_failed", tool=tool.name, error=kind, frames=places(error))
         detail = storable(f"{kind}: {detail[:500]}" if detail else kind)
         # Clients share no base class for their timeouts. One that came while connecting sent nothing.
         timed_out = "Timeout" in kind and "Connect" not in kind
@@ -164,28 +159,6 @@ class Invoker:
             note = f"[Cut: these are the first {self._max_chars} of {len(text)} characters. Ask for less to see more.]"
             text = f"{text[: self._max_chars]}\n{note}"
         return storable(text)
-
-
-async def _call(tool: Tool, args: dict[str, Any], context: ToolContext) -> Any:
-    if inspect.iscoroutinefunction(tool.invoke):
-        return await tool.invoke(args, context)
-    future = Future[Any]()
-    future.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            future.set_result(tool.invoke(args, context))
-        except StopIteration:
-            # An asyncio future refuses this one, and would never finish.
-            future.set_exception(RuntimeError("StopIteration"))
-        except BaseException as error:
-            future.set_exception(error)
-
-    # Not an executor: Python joins its threads at exit, so a tool that hangs would keep the server from stopping.
-    threading.Thread(target=contextvars.copy_context().run, args=[work], name=f"tool {tool.name}", daemon=True).start()
-    value = await asyncio.wrap_future(future)
-    # An async function behind a plain decorator.
-    return await value if inspect.isawaitable(value) else value
 
 
 def _as_text(value: Any) -> str:

@@ -28,7 +28,7 @@ begin
         else
             fresh := true;
             update actions set started_at = now(), args = _new.args, fingerprint = _new.fingerprint,
-                               job = _new.job, claims = _new.claims
+                               agent = _new.agent, job = _new.job, claims = _new.claims, context = _new.context
             where seq = _row.seq returning * into _row;
             if _new.job is not null then
                 perform defer_job('run_background_tool', jsonb_build_object('action', _row.seq), null, null, _row.thread);
@@ -72,7 +72,15 @@ begin
     update users set lessons = lessons_of(_user) where id = _user;
 end $$;
 
--- A lesson goes with its thread, and with its message when that is forgotten.
+-- A lesson goes with its thread, and with its message when that is forgotten or replaced.
+create function drop_lessons(_user text, _thread bigint, _messages text[]) returns void language plpgsql as $$
+begin
+    update actions set lesson = null where thread = _thread and message_id = any(_messages) and lesson is not null;
+    if found then
+        perform refresh_lessons(_user);
+    end if;
+end $$;
+
 create function drop_deleted_lessons() returns trigger language plpgsql as $$
 begin
     perform refresh_lessons(user_id) from (select distinct user_id from deleted where lesson is not null) affected;
@@ -84,10 +92,7 @@ for each statement execute function drop_deleted_lessons();
 
 create function drop_hidden_lessons() returns trigger language plpgsql as $$
 begin
-    update actions set lesson = null where thread = new.thread and message_id = new.id and lesson is not null;
-    if found then
-        perform refresh_lessons(user_id) from threads where id = new.thread;
-    end if;
+    perform drop_lessons(user_id, id, array[new.id]) from threads where id = new.thread;
     return null;
 end $$;
 

@@ -1,12 +1,14 @@
-"""Finding tools in the user's files and in installed packages."""
+"""Finding tools and hooks in the user's files and in installed packages."""
 
 import asyncio
 import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -17,37 +19,72 @@ from pydantic import ValidationError
 
 from ..infra.errors import SetupError
 from .definition import Tool
+from .hook import kinds_of
 from .langchain import from_langchain, is_langchain_tool
 from .redaction import Redactor
 
 ENTRY_POINT_GROUP = "scrubjay.tools"
 
 
-async def load_tools(paths: list[Path], stack: AsyncExitStack, redact: Redactor) -> list[Tool]:
-    """The tools of the files, then of the packages. Their lifespans stay open until `stack` closes."""
+@dataclass
+class _Shared:
+    stack: AsyncExitStack = field(default_factory=AsyncExitStack)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    users: int = 0
+    opened: bool = False
+    value: Any = None
+
+
+# The files and lifespans that are open, by event loop. Like `sys.modules`, it belongs to the process.
+_SHARED: dict[tuple[asyncio.AbstractEventLoop, Any], _Shared] = {}
+
+
+@asynccontextmanager
+async def _once(key: Any, open_it: Callable[[AsyncExitStack], Awaitable[Any]]) -> AsyncIterator[Any]:
+    """Opened for the first file or agent that names it, and closed after the last."""
+    key = (asyncio.get_running_loop(), key)
+    shared = _SHARED.setdefault(key, _Shared())
+    shared.users += 1
+    try:
+        async with shared.lock:
+            if not shared.opened:
+                shared.value, shared.opened = await open_it(shared.stack), True
+        yield shared.value
+    finally:
+        shared.users -= 1
+        if not shared.users:
+            await _SHARED.pop(key).stack.aclose()
+
+
+async def load_tools(
+    paths: list[Path], stack: AsyncExitStack, redact: Redactor
+) -> tuple[list[Tool], list[Callable[..., Any]]]:
+    """The tools and the hooks of the files, then of the packages. Their lifespans stay open until `stack` closes."""
     files, packages = await asyncio.to_thread(lambda: (_resolve(paths), entry_points(group=ENTRY_POINT_GROUP)))
     sources: list[tuple[str, Any]] = []
     for path in files:
         with _explained(str(path), redact):
-            sources.append((str(path), stack.enter_context(_imported(path))))
+            sources.append((str(path), await stack.enter_async_context(_once(path, partial(_open_file, path)))))
     for package in sorted(packages, key=lambda each: each.name):
         origin = f"the entry point {package.name} ({package.value})"
         with _explained(origin, redact):
             sources.append((origin, package.load()))
 
-    # By identity, since one file may import another's tool or lifespan.
+    # By identity, since one file may import another's tool or hook.
     tools: dict[int, Tool] = {}
-    opened: list[Any] = []
+    hooks: dict[int, Callable[..., Any]] = {}
     for origin, source in sources:
         with _explained(origin, redact):
-            if (lifespan := getattr(source, "lifespan", None)) and lifespan not in opened:
-                opened.append(lifespan)
-                await _enter(lifespan, stack)
+            if lifespan := getattr(source, "lifespan", None):
+                await stack.enter_async_context(_once(lifespan, partial(_enter, lifespan)))
             found = {id(each): each if isinstance(each, Tool) else from_langchain(each, origin) for each in _in(source)}
-        if not found:
+        # Private names too: to skip a hook would switch a guard off.
+        values = vars(source).values() if isinstance(source, ModuleType) else ()
+        found_hooks = {id(each): each for each in values if kinds_of(each)}
+        if not found and not found_hooks:
             raise SetupError(f"There are no tools in {origin}. Mark a function with @tool (from scrubjay import tool).")
-        tools = tools | found
-    return list(tools.values())
+        tools, hooks = tools | found, hooks | found_hooks
+    return list(tools.values()), list(hooks.values())
 
 
 def _resolve(paths: list[Path]) -> list[Path]:
@@ -68,19 +105,20 @@ def _in(source: Any) -> list[Any]:
     return [each for each in candidates if isinstance(each, Tool) or is_langchain_tool(each)]
 
 
-@contextmanager
-def _imported(path: Path) -> Iterator[ModuleType]:
+async def _open_file(path: Path, stack: AsyncExitStack) -> ModuleType:
     folder = str(path.parent)
     # Last, so that a neighbour called email.py or redis.py does not replace the real one for the whole server.
     sys.path.append(folder)
     before = set(sys.modules)
-    try:
-        yield _import(path)
-    finally:
+
+    @stack.callback
+    def unload() -> None:
         sys.path.remove(folder)
         for name in set(sys.modules) - before:
             if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == path.parent:
                 del sys.modules[name]
+
+    return _import(path)
 
 
 def _import(path: Path) -> ModuleType:

@@ -6,12 +6,16 @@ from typing import Any, Literal, NotRequired, TypedDict
 import orjson
 
 from ..infra.errors import Refusal
-from ..infra.messages import Message, ToolCall
+from ..infra.messages import Message, ToolCall, ToolStatus
 from ..infra.postgres import Queries
 from ..infra.settings.tools import ToolSettings
 from .caller import Caller
 from .definition import BadArguments, Tool
-from .policy import PolicyResult, fill, judge
+from .gate import CheckRefused, Gate
+from .invocation import Outcome
+from .policy import PolicyResult, fill
+from .repeats import repeat_of, writes_carried
+from .user_code import HookFailed
 
 Decision = dict[str, Any]
 
@@ -20,7 +24,8 @@ _SCOPES = {"never": ["once"], "thread": ["once", "thread"], "always": ["once", "
 _HISTORY = """
 select rejected_thrice(%(user)s, %(tool)s) as unwanted,
        array(select case when thread is null then 'always' else 'thread' end from standing_rules
-             where user_id = %(user)s and tool = %(tool)s and (thread is null or thread = %(thread)s)) as standing,
+             where user_id = %(user)s and agent = %(agent)s and tool = %(tool)s
+               and (thread is null or thread = %(thread)s)) as grants,
        coalesce(
            (select coalesce(status, 'unknown') from (
                 select status, doubted from actions
@@ -39,7 +44,7 @@ class CallReview(TypedDict):
 
     # read: runs at once. allow: needs nobody, but goes through the ledger. ask: needs a person. refuse: never runs.
     kind: Literal["read", "allow", "ask", "refuse"]
-    # Binds the ruling to one tool and its arguments.
+    # Binds the review to one tool and its arguments.
     fingerprint: str
     # The call's place in its message.
     position: NotRequired[int]
@@ -51,7 +56,7 @@ class CallReview(TypedDict):
     request: NotRequired[dict[str, Any]]
     review_config: NotRequired[dict[str, Any]]
     # On refuse.
-    status: NotRequired[Literal["error", "rejected"]]
+    status: NotRequired[ToolStatus]
     reason: NotRequired[str]
 
 
@@ -81,52 +86,67 @@ def rejected_calls(earlier: list[Message]) -> list[ToolCall]:
     ]
 
 
-def denial(verdict: PolicyResult) -> str:
-    return f"Not executed: policy does not allow this call. {verdict.reason}".strip()
+async def assess(gate: Gate, tool: Tool, args: dict[str, Any], caller: Caller) -> PolicyResult | Outcome:
+    """Who must approve the call, or what the model is told if nobody can."""
+    try:
+        policy_result = await gate.judge(tool, args, caller)
+    except BadArguments as error:
+        return Outcome("error", f"Not executed: the arguments are invalid ({error}). Correct them and call again.")
+    except (CheckRefused, HookFailed) as error:
+        return Outcome("error", f"Not executed: {error}")
+    if policy_result.level == "deny":
+        return Outcome("rejected", f"Not executed: policy does not allow this call. {policy_result.reason}".strip())
+    return policy_result
 
 
-async def rule_on(
-    call: ToolCall, tool: Tool | None, caller: Caller, rejected: list[ToolCall], db: Queries, settings: ToolSettings
+async def review_call(
+    call: ToolCall,
+    tool: Tool | None,
+    caller: Caller,
+    earlier: list[Message],
+    db: Queries,
+    gate: Gate,
+    settings: ToolSettings,
 ) -> CallReview:
     bound = fingerprint(call["name"], call["args"])
 
-    def refuse(status: Literal["error", "rejected"], reason: str) -> CallReview:
+    def refuse(status: ToolStatus, reason: str) -> CallReview:
         return {"kind": "refuse", "fingerprint": bound, "status": status, "reason": reason}
 
-    if tool is None:
+    if tool is None or not await gate.offers(tool, caller):
         return refuse("error", f"Not executed: there is no tool named {call['name'][:100]!r}. Use one that is listed.")
     if "malformed" in call:
         return refuse("error", "Not executed: the arguments were not a JSON object. Correct them and call again.")
-    try:
-        values = tool.check(call["args"])
-    except BadArguments as error:
-        return refuse("error", f"Not executed: the arguments are invalid ({error}). Correct them and call again.")
-    args = tool.with_defaults(call["args"])
-    if any(each["name"] == tool.name and tool.with_defaults(each["args"]) == args for each in rejected):
+    policy, args = tool.policy, tool.with_defaults(call["args"])
+    carried = [] if policy.read_only else await writes_carried(db, caller, tool, earlier)
+    if answer := repeat_of(carried, args):
+        return refuse("rejected", answer)
+    if any(each["name"] == tool.name and tool.with_defaults(each["args"]) == args for each in rejected_calls(earlier)):
         return refuse("rejected", "Not executed: this very call was already rejected. Do not repeat it; tell the user.")
-    policy = tool.policy
-    verdict = judge(policy, values, caller.claims)
-    if verdict.level == "deny":
-        return refuse("rejected", denial(verdict))
-    if verdict.level == "none" and policy.read_only and not policy.background:
+    if isinstance(policy_result := await assess(gate, tool, call["args"], caller), Outcome):
+        return refuse(*policy_result)
+    if policy_result.level == "none" and policy.read_only and not policy.background:
         return {"kind": "read", "fingerprint": bound}
 
-    keys = {"user": caller.user_id, "thread": caller.thread, "tool": tool.name}
+    keys = {"user": caller.user_id, "agent": caller.agent, "thread": caller.thread, "tool": tool.name}
     (history,) = await db.rows(_HISTORY, keys | {"fingerprint": fingerprint(tool.name, args)})
-    warning = _warning(verdict, None if policy.read_only else history["doubtful"])
+    warning = _warning(policy_result, None if policy.read_only else history["doubtful"])
+    if carried:
+        warning = warning or "This tool already ran before the message was retried or edited, so this may do it twice."
     if "from_text" in call and not policy.read_only:
         # Text that only looks like a call may have been planted, so no grant or policy lets it write unasked.
         warning = warning or "The model wrote this call as text, and may only have been quoting it."
     # Only the user's own, plain approvals can be given in advance.
-    scopes = _SCOPES[policy.remember if verdict.level == "user" and not warning else "never"]
+    scopes = _SCOPES[policy.remember if policy_result.level == "user" and not warning else "never"]
     if not warning and not history["unwanted"]:
-        if verdict.level == "none":
+        if policy_result.level == "none":
             return {"kind": "allow", "fingerprint": bound, "by": "policy"}
-        if set(history["standing"]) & set(scopes):
+        if set(history["grants"]) & set(scopes):
             return {"kind": "allow", "fingerprint": bound, "by": "standing_rule"}
 
-    approver = "operator" if verdict.level == "operator" else "user"
+    approver = "operator" if policy_result.level == "operator" else "user"
     usual_timeout = settings.operator_approval_timeout if approver == "operator" else settings.approval_timeout
+    values = tool.check(call["args"])
     effect = fill(policy.effect, values) if policy.effect else tool.description.partition("\n\n")[0] or tool.name
     return {
         "kind": "ask",
@@ -152,12 +172,12 @@ async def rule_on(
     }
 
 
-def _warning(verdict: PolicyResult, doubtful: str | None) -> str | None:
+def _warning(policy_result: PolicyResult, doubtful: str | None) -> str | None:
     if doubtful == "ok":
         return "An earlier call of this tool seemed lost but did succeed, so this may do it twice."
     if doubtful:
         return "The outcome of an earlier call of this tool is unknown, so this may do it twice."
-    return None if verdict.certain else "A rule of the policy could not be evaluated for these arguments."
+    return None if policy_result.certain else "A rule of the policy could not be evaluated for these arguments."
 
 
 def edited_args(decision: Decision, name: str) -> dict[str, Any]:
@@ -169,31 +189,37 @@ def edited_args(decision: Decision, name: str) -> dict[str, Any]:
     return action["args"]
 
 
-def check_decision(ruling: CallReview, decision: Decision, by: str, tool: Tool | None, caller: Caller) -> None:
-    if "request" not in ruling or "review_config" not in ruling or "approver" not in ruling:
+async def check_decision(
+    review: CallReview, decision: Decision, by: str, tool: Tool | None, caller: Caller, gate: Gate
+) -> None:
+    if "request" not in review or "review_config" not in review or "approver" not in review:
         raise Refusal(422, "invalid_decision", "Nobody was asked about this call.")
-    name = ruling["request"]["name"]
-    if ruling["approver"] == "operator" and by == "user":
+    name = review["request"]["name"]
+    if review["approver"] == "operator" and by == "user":
         raise Refusal(403, "operator_required", f"Only an operator can decide on this call of {name}.")
     kind, scope = decision.get("type"), decision.get("scope") or "once"
     if kind not in ("approve", "edit", "reject"):
         raise Refusal(422, "invalid_decision", "A decision's `type` is approve, edit or reject.")
     if scope != "once" and (kind != "approve" or by != "user"):
         raise Refusal(422, "invalid_scope", "Only the user's own `approve` can have a `scope`.")
-    if scope not in (scopes := ruling["review_config"]["allowed_scopes"]):
+    if scope not in (scopes := review["review_config"]["allowed_scopes"]):
         raise Refusal(422, "invalid_scope", f"Policy lets this call of {name} be approved only: {', '.join(scopes)}.")
     if kind != "edit":
         return
     args = edited_args(decision, name)
-    if tool is None:
+    if tool is None or not await gate.offers(tool, caller):
         raise Refusal(422, "invalid_edit", f"{name} is not available now, so an edit cannot be checked.")
     try:
-        verdict = judge(tool.policy, tool.check(args), caller.claims)
-    except BadArguments as error:
+        policy_result = await gate.judge(tool, args, caller)
+    except HookFailed as error:
+        raise Refusal(500, "hook_failed", error.message) from None
+    except (BadArguments, CheckRefused) as error:
         raise Refusal(422, "invalid_edit", f"The edited arguments of {name} are invalid: {error}") from None
-    if verdict.level == "deny":
-        raise Refusal(403, "denied", f"Policy does not allow {name} with these arguments. {verdict.reason}".strip())
-    if verdict.exceeds(ruling["approver"]):
+    if policy_result.level == "deny":
+        raise Refusal(
+            403, "denied", f"Policy does not allow {name} with these arguments. {policy_result.reason}".strip()
+        )
+    if policy_result.exceeds(review["approver"]):
         advice = "Reject it and ask for the new call, which will go to one."
         raise Refusal(403, "operator_required", f"With these arguments {name} needs an operator's approval. {advice}")
 

@@ -1,4 +1,4 @@
-"""Every tool of this installation under its policy: what the graph and the server talk to."""
+"""One agent's tools under their policy, and its hooks: what the graph and the server talk to."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
@@ -17,19 +17,32 @@ from .caller import Caller
 from .decisions import record
 from .definition import Tool
 from .execution import Step, result_message
+from .gate import Gate
+from .hooks import Hooks
 from .invocation import Invoker, Outcome
 from .loading import load_tools
 from .mcp_config import configured_servers
 from .policy import configured, unknown_name
 from .redaction import Redactor, redactor
-from .reviews import CallReview, Decision, check_decision, rejected_calls, rule_on
+from .reviews import CallReview, Decision, check_decision, review_call
+from .user_code import HookRunner
 
 log = structlog.get_logger()
 
 
 class Toolbox:
-    def __init__(self, settings: ToolSettings, db: Database, redact: Redactor, remove_secrets: Redactor) -> None:
+    def __init__(
+        self,
+        settings: ToolSettings,
+        db: Database,
+        hooks: Sequence[Callable[..., Any]],
+        redact: Redactor,
+        remove_secrets: Redactor,
+    ) -> None:
         self.db = db
+        runner = HookRunner(settings.hook_timeout)
+        self.hooks = Hooks(hooks, runner)
+        self.gate = Gate(runner, redact)
         self.invoker = Invoker(settings.max_tool_result_chars, redact)
         self.tools: dict[str, Tool] = {}
         # Replaced, never changed in place, when an MCP server's tools come or change.
@@ -59,46 +72,53 @@ class Toolbox:
                     log.warning("No model takes this tool's schema, so it is withheld", tool=each.name, why=str(error))
         self.schemas, self.unportable = schemas, unportable
 
-    async def review(self, message: Message, caller: Caller, earlier: list[Message]) -> list[CallReview]:
-        """One ruling for each call. `earlier` is this turn so far. Plain reads cost no query."""
-        rejected = rejected_calls(earlier)
-        rulings: list[CallReview] = []
-        for position, call in enumerate(message.get("tool_calls", [])):
-            ruling = await rule_on(call, self.tools.get(call["name"]), caller, rejected, self.db, self._settings)
-            ruling["position"] = position
-            rulings.append(ruling)
-        return rulings
+    async def withheld_from(self, caller: Caller) -> set[str]:
+        """The names of the tools whose `offer` keeps them from this caller."""
+        return await self.gate.withheld(self.tools.values(), caller)
 
-    def check_decision(self, ruling: CallReview, decision: Decision, by: str, caller: Caller) -> None:
+    async def review(self, message: Message, caller: Caller, earlier: list[Message]) -> list[CallReview]:
+        """One review for each call. `earlier` is this turn so far. Plain reads cost no query."""
+        reviews: list[CallReview] = []
+        for position, call in enumerate(message.get("tool_calls", [])):
+            tool = self.tools.get(call["name"])
+            review = await review_call(call, tool, caller, earlier, self.db, self.gate, self._settings)
+            review["position"] = position
+            reviews.append(review)
+        return reviews
+
+    async def check_decision(self, review: CallReview, decision: Decision, by: str, caller: Caller) -> None:
         """Raise a `Refusal` unless `by`, "user" or "operator", may decide so."""
-        check_decision(ruling, decision, by, self.tools.get(ruling.get("request", {}).get("name", "")), caller)
+        tool = self.tools.get(review.get("request", {}).get("name", ""))
+        await check_decision(review, decision, by, tool, caller, self.gate)
 
     async def record_decisions(
         self,
         tx: Queries,
         caller: Caller,
         message_id: str,
-        rulings: Sequence[CallReview],
+        reviews: Sequence[CallReview],
         decisions: Sequence[Decision | None],
         by: str,
     ) -> None:
         """Call it in the transaction that closes an approval.
 
-        `rulings` may be all of the message's or only those that were decided; `decisions` align, and None is skipped.
+        `reviews` may be all of the message's or only those that were decided; `decisions` align, and None is skipped.
         `by` is "user", "operator:NAME", "expiry", "superseded", "cancel" or "takeover".
         """
-        await record(tx, caller, message_id, rulings, decisions, by, self._quotable)
+        await record(tx, caller, message_id, reviews, decisions, by, self._quotable)
 
     async def run(
         self,
         message: Message,
-        rulings: Sequence[CallReview],
+        reviews: Sequence[CallReview],
         decisions: Sequence[Decision | None],
         caller: Caller,
         on_result: Callable[[Message], object],
     ) -> list[Message]:
         """The calls' results, in call order. Safe to repeat. A cancellation waits for a write that has started."""
-        return await Step(self.db, self.invoker, self.tools, caller, message, rulings, decisions).run(on_result)
+        return await Step(self.db, self.invoker, self.gate, self.tools, caller, message, reviews, decisions).run(
+            on_result
+        )
 
     async def settle(self, q: Queries, thread: int, message: Message, reason: str) -> list[Message]:
         """Truthful results for a message whose run has ended early. `reason` reads like "the user stopped the run"."""
@@ -126,10 +146,10 @@ async def open_toolbox(
     """`remove_secrets` is memory's filter, for what a person typed in a decision: that, too, outlives its thread."""
     servers = await asyncio.to_thread(configured_servers, settings)
     redact = redactor(settings, servers)
-    toolbox = Toolbox(settings, db, redact, remove_secrets)
     async with AsyncExitStack() as stack:
-        local = [*builtins, *await load_tools(settings.tools, stack, redact)]
-        toolbox.offer("", [configured(each, settings.policy.get(each.name)) for each in local])
+        tools, hooks = await load_tools(settings.tools, stack, redact)
+        toolbox = Toolbox(settings, db, hooks, redact, remove_secrets)
+        toolbox.offer("", [configured(each, settings.policy.get(each.name)) for each in (*builtins, *tools)])
         for key in settings.policy:
             server, slash, _ = key.partition("/")
             if slash and server not in servers:

@@ -117,4 +117,5 @@ class ToolSettings(BaseModel):
     operator_approval_timeout: Seconds = Field(
         default=8 * 3600, description="Seconds until an approval that no operator has answered is rejected."
     )
+    hook_timeout: Seconds = Field(default=10, description="Seconds until a hook that has not returned has failed.")
     max_tool_result_chars: int = Field(default=16_000, ge=200, description="A longer tool result is cut, with a note.")

@@ -31,25 +31,25 @@ async def new_caller(db, user="ada", thread_id="t", claims=None):
 class Proposal:
     bench: "Bench"
     message: dict
-    rulings: list
+    reviews: list
     decisions: list
 
     @property
     def kinds(self):
-        return [ruling.get("approver", ruling["kind"]) for ruling in self.rulings]
+        return [review.get("approver", review["kind"]) for review in self.reviews]
 
     async def decide(self, *decisions, by="user"):
         toolbox, caller = self.bench.toolbox, self.bench.caller
-        asked = [position for position, ruling in enumerate(self.rulings) if ruling["kind"] == "ask"]
+        asked = [position for position, review in enumerate(self.reviews) if review["kind"] == "ask"]
         for position, decision in zip(asked, decisions, strict=True):
-            toolbox.check_decision(self.rulings[position], decision, by.partition(":")[0], caller)
+            await toolbox.check_decision(self.reviews[position], decision, by.partition(":")[0], caller)
             self.decisions[position] = {**decision, "by": by}
         async with toolbox.db.transaction() as tx:
-            await toolbox.record_decisions(tx, caller, self.message["id"], self.rulings, self.decisions, by)
+            await toolbox.record_decisions(tx, caller, self.message["id"], self.reviews, self.decisions, by)
         return self
 
     async def run(self, on_result=lambda result: None):
-        return await self.bench.toolbox.run(self.message, self.rulings, self.decisions, self.bench.caller, on_result)
+        return await self.bench.toolbox.run(self.message, self.reviews, self.decisions, self.bench.caller, on_result)
 
     async def settle(self):
         toolbox = self.bench.toolbox
@@ -61,10 +61,18 @@ class Bench:
     toolbox: object
     caller: Caller
 
+    async def store(self, message):
+        await self.toolbox.db.execute(
+            "select append_messages(%s, null, jsonb_build_array(%s::jsonb))",
+            # A test may propose arguments that Postgres cannot hold.
+            [self.caller.thread, {key: value for key, value in message.items() if key != "tool_calls"}],
+        )
+
     async def propose(self, *calls, earlier=()):
         message = {"id": uuid.uuid4().hex, "role": "assistant", "content": "", "at": now(), "tool_calls": list(calls)}
-        rulings = await self.toolbox.review(message, self.caller, list(earlier))
-        return Proposal(self, message, rulings, [None] * len(calls))
+        await self.store(message)
+        reviews = await self.toolbox.review(message, self.caller, list(earlier))
+        return Proposal(self, message, reviews, [None] * len(calls))
 
     async def kind(self, one_call):
         return (await self.propose(one_call)).kinds[0]

@@ -3,6 +3,7 @@ from support.tool_bench import APPROVE, REJECT, call, edit
 
 from scrubjay import tool
 from scrubjay.infra.errors import Refusal, SetupError
+from scrubjay.infra.messages import now
 
 
 @tool(
@@ -39,19 +40,19 @@ async def test_a_request_says_what_will_happen_and_who_has_how_long(open_bench):
     bench = await open_bench(refund, send_email, policy={"send_email": {"approval_timeout": 20}})
     proposal = await bench.propose(*(call("refund", amount=n) for n in (1, 50, 51, 1001)), call("send_email", to="a"))
     assert proposal.kinds == ["allow", "user", "operator", "refuse", "user"]
-    assert [ruling.get("timeout") for ruling in proposal.rulings] == [None, 300, 8 * 3600, None, 20]
-    shown = proposal.rulings[1]["request"]
+    assert [review.get("timeout") for review in proposal.reviews] == [None, 300, 8 * 3600, None, 20]
+    shown = proposal.reviews[1]["request"]
     assert (shown["target"], shown["effect"], shown["risk"]) == ("order A1", "Pays 50.0 back.", "high")
-    assert proposal.rulings[4]["request"]["description"] == "Send an email."
-    assert "Refunds end at 1000." in proposal.rulings[3]["reason"]
+    assert proposal.reviews[4]["request"]["description"] == "Send an email."
+    assert "Refunds end at 1000." in proposal.reviews[3]["reason"]
 
 
 async def test_decisions_that_would_dodge_the_policy_are_refused(open_bench):
     bench = await open_bench(refund, send_email)
     small, large, email = (
         await bench.propose(call("refund", amount=10), call("refund", amount=100), call("send_email", to="a"))
-    ).rulings
-    for ruling, decision, by, code in [
+    ).reviews
+    for review, decision, by, code in [
         (small, edit("refund", amount=51), "user", "operator_required"),
         (small, edit("refund", amount=5000), "user", "denied"),
         (large, edit("refund", amount=5000), "operator", "denied"),
@@ -65,7 +66,7 @@ async def test_decisions_that_would_dodge_the_policy_are_refused(open_bench):
         (small, {"type": "maybe"}, "user", "invalid_decision"),
     ]:
         with pytest.raises(Refusal) as refusal:
-            bench.toolbox.check_decision(ruling, decision, by, bench.caller)
+            await bench.toolbox.check_decision(review, decision, by, bench.caller)
         assert refusal.value.code == code
 
 
@@ -147,11 +148,9 @@ async def test_three_rejections_in_a_row_only_ever_tighten(open_bench):
 async def test_a_lesson_respects_memory_off_forgetting_and_erasure(open_bench, db):
     kept = await open_bench(refund)
     private, forgotten, deleted = [await kept.elsewhere(thread_id=name) for name in ("private", "forgotten", "deleted")]
-    insert = "insert into messages (thread, id, role, content, at, details) values (%s, %s, %s, '', now(), %s)"
-    await db.execute(insert, [private.caller.thread, "m", "user", {"memory": "off"}])
+    await private.store({"id": "m", "role": "user", "content": "", "at": now(), "memory": "off"})
     for bench in (kept, private, forgotten, deleted):
         proposal = await bench.propose(call("refund", amount=10))
-        await db.execute(insert, [bench.caller.thread, proposal.message["id"], "assistant", {}])
         await proposal.decide({"type": "reject", "message": f"said in {bench.caller.thread_id}"})
 
     async def sources():

@@ -128,7 +128,7 @@ async def test_after_a_timeout_a_repeat_always_asks_and_the_ledger_learns_the_tr
     payments.release.set()
     await status_becomes(db, "ok")
     repeat = await bench.propose(call("pay", amount=10))
-    assert "did succeed" in repeat.rulings[0]["request"]["description"]
+    assert "did succeed" in repeat.reviews[0]["request"]["description"]
     await (await repeat.decide(APPROVE)).run()
     assert await bench.kind(call("pay", amount=10)) == "allow"
 
@@ -171,10 +171,10 @@ async def test_a_background_tool_runs_at_most_once_and_wakes_its_thread_once(
         notes.append((thread, note))
 
     if crash:
-        (await payments.midway(run_background_tool(bench.toolbox, job["args"]["action"], wake))).cancel()
+        (await payments.midway(run_background_tool(db, lambda _: bench.toolbox, job["args"]["action"], wake))).cancel()
     payments.release.set()
     for _ in range(2):
-        await run_background_tool(bench.toolbox, job["args"]["action"], wake)
+        await run_background_tool(db, lambda _: bench.toolbox, job["args"]["action"], wake)
     [(thread, note)] = notes
     assert (thread, len(payments.keys), len(set(payments.keys))) == (bench.caller.thread, runs, 1)
     assert told in note

@@ -38,8 +38,8 @@ REFUNDS = Policy(
     ],
 )
 def test_the_first_matching_rule_decides_and_an_unclear_one_asks(args, claims, level, certain):
-    verdict = judge(REFUNDS, args, claims)
-    assert (verdict.level, verdict.certain) == (level, certain)
+    result = judge(REFUNDS, args, claims)
+    assert (result.level, result.certain) == (level, certain)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,49 @@
+"""Writes that ran before their turn was retried or edited. None of them may run again."""
+
+from typing import Any, NamedTuple
+
+from ..infra.messages import Message
+from ..infra.postgres import Queries
+from .caller import Caller
+from .definition import Tool
+from .invocation import Outcome
+
+_STARTED = """
+select proposed_args, args, status, result from actions
+where thread = %s and tool = %s and started_at is not null order by seq desc
+"""
+
+
+class CarriedWrite(NamedTuple):
+    # The arguments as the model proposed them and as they ran, with defaults.
+    versions: list[dict[str, Any]]
+    outcome: Outcome
+
+
+async def writes_carried(db: Queries, caller: Caller, tool: Tool, earlier: list[Message]) -> list[CarriedWrite]:
+    """The calls of this tool that ran in a replaced turn and were carried into this one, newest first."""
+    carried = [message for message in earlier if message.get("carried")]
+    results = {each.get("call_id"): each for each in carried if each.get("status", "rejected") != "rejected"}
+    calls = [call for each in carried for call in each.get("tool_calls", ()) if call["name"] == tool.name]
+    if not (calls := [call for call in calls if call["id"] in results]):
+        return []
+    # Only the ledger has a person's edit, and the end of a call that outlived its timeout or ran in the background.
+    entries = await db.rows(_STARTED, [caller.thread, tool.name])
+    writes: list[CarriedWrite] = []
+    for call in reversed(calls):
+        result = results[call["id"]]
+        versions, outcome = [call["args"]], Outcome(result.get("status", "unknown"), result["content"])
+        if entry := next((each for each in entries if each["proposed_args"] == call["args"]), None):
+            entries.remove(entry)
+            versions.append(entry["args"])
+            outcome = Outcome(entry["status"], entry["result"]) if entry["status"] else outcome
+        writes.append(CarriedWrite([tool.with_defaults(each) for each in versions], outcome))
+    return writes
+
+
+def repeat_of(writes: list[CarriedWrite], args: dict[str, Any]) -> str | None:
+    """What the model is told if these arguments repeat one of the writes. One that plainly failed may run again."""
+    for versions, (status, content) in writes:
+        if args in versions and status != "error":
+            return f"Not executed again: this very call has already run, with status {status}. Its result:\n{content}"
+    return None
