@@ -38,12 +38,13 @@ async def fill(settings: Settings, documents: int) -> None:
             title, *parts = article(number, SECTIONS, 6).removeprefix("# ").split("\n\n## ")
             sections = [Section([heading], None, text) for heading, text in (part.split("\n\n") for part in parts)]
             row = {"name": f"{number}.md", "title": title, "origin": "upload", "size": 0, "sha256": ""}
+            row |= {"agent": "default", "project": ""}
             await db.execute(
                 "select put_document(%s, %s)", [row, Jsonb(await chunks_of(Document("", sections), title))]
             )
         rows = await db.rows("select title, array(select id from chunks where document = d.id) ids from documents d")
         async with open_knowledge(settings, db, embedder) as knowledge:
-            await db.execute("update knowledge set collection = %s", [await knowledge.collection.identify()])
+            await db.execute("update document_collections set id = %s", [await knowledge.collection.identify()])
             for start in range(0, len(rows), 100):
                 some = rows[start : start + 100]
                 centres = await embedder.documents([row["title"] for row in some])

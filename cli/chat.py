@@ -18,14 +18,16 @@ from ..client.blocking import Client
 from ..client.errors import RunFailed, ScrubjayError
 from ..client.reply import Approval, Event
 from ..infra.errors import SetupError
+from ..infra.terminal import as_json
 from .connection import DEFAULT_USER, add_connection_flags, connect
-from .deciding import Unanswered, ask_for_decisions
+from .deciding import _APPROVE, _REJECT, Unanswered, ask_for_decisions
 from .screen import RED, YELLOW, RunView, Screen
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("message", nargs="?", help="Send this and exit. Otherwise each line of input is a message.")
     parser.add_argument("--thread", help="The thread to go on with. Default: a new one.")
+    parser.add_argument("--agent", help="The agent of a new thread. Default: default.")
     parser.add_argument("--memory", choices=["on", "read_only", "off"], default="on", help="Default: on.")
     parser.add_argument("--verbose", action="store_true", help="Also show what was recalled.")
     add_connection_flags(parser)
@@ -51,6 +53,8 @@ class _Chat:
         self._thread = arguments.thread or f"terminal-{datetime.now():%m%d}-{secrets.token_hex(4)}"
         self._options = _timezone()
         self._options["memory"] = arguments.memory
+        if arguments.agent:
+            self._options["agent"] = arguments.agent
         # A person at a prompt can try again after an error. A script must be told by the exit code.
         self._stays = self._screen.interactive and arguments.message is None
         self._approval: Approval | None = None
@@ -62,12 +66,12 @@ class _Chat:
 
     def talk(self, message: str | None) -> None:
         if self._stays:
-            self._screen.note(f"Thread {self._thread}. Ctrl-C stops a reply, and Ctrl-D leaves.")
+            self._screen.note(f"Thread {self._thread}. /retry answers again, Ctrl-C stops a reply, and Ctrl-D leaves.")
         if not self._is_new:
             self._catch_up(asks=message is None)
         with suppress(EOFError):
             if message is not None:
-                self._show(self._client.stream(self._thread, message, **self._options))
+                self._say(message)
                 with suppress(Unanswered):
                     self._settle()
                 return
@@ -79,7 +83,13 @@ class _Chat:
                     line = unanswered.line
                 if line:
                     self._approval = None
-                    self._show(self._client.stream(self._thread, line, **self._options))
+                    self._say(line)
+
+    def _say(self, line: str) -> None:
+        if line == "/retry":
+            self._show(self._client.stream_retry(self._thread))
+        else:
+            self._show(self._client.stream(self._thread, line, **self._options))
 
     def leave(self) -> None:
         self._showing.acquire()  # for good: the follower must not write while Python exits
@@ -114,14 +124,26 @@ class _Chat:
     def _settle(self) -> None:
         while approval := self._approval:
             try:
-                decisions = ask_for_decisions(self._screen, approval)
+                resumed = self._ask(approval)
             except KeyboardInterrupt:
                 self._stop()
                 continue
             self._approval = None
-            refusal = self._show(self._client.stream_resume(self._thread, approval["interrupt_id"], decisions))
+            refusal = self._show(resumed)
             if refusal and refusal.status in (403, 422, 429):
                 self._approval = approval  # a bad edit leaves it open
+
+    def _ask(self, approval: Approval) -> Generator[Event]:
+        """Ask the user, and return the run that takes their answer."""
+        id = approval["interrupt_id"]
+        if "value" not in approval:
+            return self._client.stream_resume(self._thread, id, ask_for_decisions(self._screen, approval))
+        question = approval["value"]
+        self._screen.note(question if isinstance(question, str) else as_json(question), YELLOW)
+        while not (line := self._screen.read("[y]es, [n]o, or your answer: ", fresh=True)):
+            pass
+        answer = line.lower() in _APPROVE if line.lower() in (*_APPROVE, *_REJECT) else line
+        return self._client.stream_answer(self._thread, id, answer)
 
     def _show(self, events: Generator[Event]) -> ScrubjayError | None:
         view, refusal = RunView(self._screen, verbose=self._verbose), None
@@ -162,6 +184,8 @@ class _Chat:
         self._last_event = event.id
         if event.name == "run":
             self._own_runs.add(event.data["run_id"])
+            # The thread exists now, and a transfer may give it to another agent.
+            self._options.pop("agent", None)
 
     def _follow(self) -> None:
         if self._stays and self._last_event and not (self._follower and self._follower.is_alive()):

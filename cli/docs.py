@@ -6,6 +6,7 @@ import sys
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -30,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     def verb(action: Any, summary: str) -> ArgumentParser:
         added = verbs.add_parser(action.__name__.lstrip("_"), help=summary, description=summary, allow_abbrev=False)
         added.set_defaults(action=action)
+        added.add_argument("--agent", default="default", help="The agent whose documents these are. Default: default.")
         add_connection_flags(added)
         return added
 
@@ -53,22 +55,23 @@ def run(arguments: Namespace) -> None:
 
 def _add(client: Client, arguments: Namespace) -> None:
     files, counts = _files(arguments.paths), Counter[str]()
-    known = {document["name"]: document for document in client.items("/v1/documents", limit=1000)}
-    largest = client.request("GET", "/v1/documents/status")["max_upload_bytes"]
+    known = {document["name"]: document for document in _documents(client, arguments.agent)}
+    largest = _status(client, arguments.agent)["max_upload_bytes"]
     with progress_bar("Reading") as show:
         for name, path in files.items():
             show(counts.total(), len(files))
-            counts[_upload(client, name, path, known.get(name), arguments.encoding, largest)] += 1
+            counts[_upload(client, name, path, known.get(name), arguments, largest)] += 1
     print(", ".join(f"{counts[outcome]:,} {outcome}" for outcome in ("added", "updated", "unchanged", "failed")) + ".")
     if not arguments.no_wait:
-        _wait_for_vectors(client)
+        _wait_for_vectors(client, arguments.agent)
     if counts["failed"]:
         sys.exit(1)
 
 
 def _upload(
-    client: Client, name: str, path: Path, known: dict[str, Any] | None, encoding: str | None, largest: int
+    client: Client, name: str, path: Path, known: dict[str, Any] | None, arguments: Namespace, largest: int
 ) -> str:
+    encoding = arguments.encoding
     try:
         if not path.is_file():
             raise OSError(0, "it is not a file" if path.exists() else "there is no such file")
@@ -79,7 +82,7 @@ def _upload(
             with path.open("rb") as file:
                 if hashlib.file_digest(file, "sha256").hexdigest() == known["sha256"]:
                     return "unchanged"
-        params = {"encoding": encoding} if encoding else {}
+        params = {"agent": arguments.agent} | ({"encoding": encoding} if encoding else {})
         stored = client.request("PUT", _route(name), content=path.read_bytes(), params=params, timeout=_UPLOAD_SECONDS)
     except OSError as error:
         print(plain(f"{name}: {error.strerror}."), file=sys.stderr)
@@ -117,14 +120,22 @@ def _name_of(path: Path) -> str:
     return document_name(whole.relative_to(Path.cwd()).as_posix() if whole.is_relative_to(Path.cwd()) else whole.name)
 
 
+def _documents(client: Client, agent: str) -> Iterator[dict[str, Any]]:
+    return client.items("/v1/documents", agent=agent, limit=1000)
+
+
+def _status(client: Client, agent: str) -> dict[str, int]:
+    return client.request("GET", "/v1/documents/status", params={"agent": agent})
+
+
 def _route(name: str) -> str:
     return "/v1/documents/" + quote(name, safe="")
 
 
-def _wait_for_vectors(client: Client) -> None:
+def _wait_for_vectors(client: Client, agent: str) -> None:
     with progress_bar("Embedding") as show:
         total, before, moved = 0, None, time.monotonic()
-        while left := client.request("GET", "/v1/documents/status")["unindexed"]:
+        while left := _status(client, agent)["unindexed"]:
             total = max(total, left)
             show(total - left, total)
             if left != before:
@@ -139,13 +150,13 @@ def _wait_for_vectors(client: Client) -> None:
 
 
 def _list(client: Client, arguments: Namespace) -> None:
-    for document in client.items("/v1/documents", limit=1000):
+    for document in _documents(client, arguments.agent):
         about = f"{document['status']:8}  {document['chunks']:5} passages  {document['updated_at'][:10]}"
         print(f"{about}  {plain(document['name'])}  ({one_line(document['title'])})")
 
 
 def _remove(client: Client, arguments: Namespace) -> None:
-    known, chosen = [document["name"] for document in client.items("/v1/documents", limit=1000)], set()
+    known, chosen = [document["name"] for document in _documents(client, arguments.agent)], set()
     for given in arguments.names:
         wanted = document_name(Path(given).as_posix())
         if not (matching := [name for name in known if name == wanted or name.startswith(f"{wanted}/")]):
@@ -154,11 +165,11 @@ def _remove(client: Client, arguments: Namespace) -> None:
     with progress_bar("Removing") as show:
         for done, name in enumerate(chosen):
             show(done, len(chosen))
-            client.request("DELETE", _route(name))
+            client.request("DELETE", _route(name), params={"agent": arguments.agent})
     print(f"{len(chosen):,} removed.")
 
 
 def _search(client: Client, arguments: Namespace) -> None:
     body = {"query": " ".join(arguments.query), "limit": arguments.limit}
-    found = client.request("POST", "/v1/documents/search", json=body)["items"]
+    found = client.request("POST", "/v1/documents/search", json=body, params={"agent": arguments.agent})["items"]
     print("\n\n".join(plain(f"{passage['citation']}\n{passage['text']}") for passage in found) or "Nothing was found.")

@@ -8,6 +8,8 @@ from ..infra.errors import SetupError
 
 _STARTER = Path(__file__).parents[1] / "examples" / "starter"
 _FILES = ("scrubjay.toml", "prompt.md", "tools.py", "dialogues.yaml")
+# The `data_dir` of the starter's settings.
+_DATA = ".scrubjay"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,8 +24,12 @@ def run(arguments: Namespace) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         for name in _FILES:
             shutil.copyfile(_STARTER / name, folder / name)
+        with (folder / ".gitignore").open("a", encoding="utf-8") as ignored:
+            # An existing file may not end with a line break.
+            ignored.write("\n" * bool(ignored.tell()) + f"{_DATA}/\n")
     except OSError as error:
         raise SetupError(f"Cannot write to {folder}: {error.strerror}.") from None
     print(f"Wrote {', '.join(_FILES)} to {folder.resolve()}.")
+    print(f"Its data will be in {_DATA}, which .gitignore now lists.")
     print("Name your model in scrubjay.toml, then run `scrubjay serve` in that folder.")
     print("`scrubjay eval dialogues.yaml` checks how the agent behaves with that model.")

@@ -102,6 +102,8 @@ class RunView:
                 note("· waiting for an operator's approval")
             case "handoff":
                 note("· a person has this conversation")
+            case "transfer":
+                note(f"· transferred to {one_line(data['agent'])}")
             case "error":
                 note(f"{data['message']} ({data['code']})", RED)
 

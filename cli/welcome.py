@@ -35,14 +35,14 @@ def _way_into_console(settings: Settings, demo: bool) -> list[str]:
         return [f"Open the console, signed in as an operator for {_LINK_HOURS} hours:", f"  {console_link(url, token)}"]
     command = ["scrubjay", "token", "me", "--operator", "--link", url, *(["--demo"] if demo else [])]
     if not settings.api_key:
-        command += ["--data-dir", str(settings.data_dir.parent if demo else settings.data_dir)]
+        command += ["--data-dir", str((settings.data_dir.parent if demo else settings.data_dir).absolute())]
     return [f"For a link that signs in to the console, run `{shlex.join(command)}`."]
 
 
 def welcome(settings: Settings, demo: bool) -> str:
     url = address(settings)
     # The key itself is never printed: this text often ends up in a log.
-    key = "$SCRUBJAY_API_KEY" if settings.api_key else f"$(cat {shlex.quote(str(key_file(settings)))})"
+    key = "$SCRUBJAY_API_KEY" if settings.api_key else f"$(cat {shlex.quote(str(key_file(settings).absolute()))})"
 
     def say(thread: str, message: str) -> str:
         return f"  sj {thread}/messages {shlex.quote(json.dumps({'message': message}))}"
@@ -50,7 +50,7 @@ def welcome(settings: Settings, demo: bool) -> str:
     lines = [
         f"Scrubjay is ready at {url}",
         f"  Model  {'a rule-based stand-in, not a language model' if demo else settings.model}",
-        f"  Data   {settings.data_dir}",
+        f"  Data   {settings.data_dir.absolute()}",
         f"  API    {url}/openapi.json",
         "",
         *_way_into_console(settings, demo),

@@ -16,12 +16,21 @@ Json = dict[str, Any]
 Decisions = Sequence[Decision | Literal["approve", "reject"]]
 
 
-class MessageOptions(TypedDict, total=False):
-    timezone: str
-    memory: Literal["on", "read_only", "off"]
+class RunOptions(TypedDict, total=False):
     on_busy: Literal["reject", "interrupt"]
     # Your own key makes a repeat safe even after your process has restarted.
     idempotency_key: str
+
+
+class MessageOptions(RunOptions, total=False):
+    timezone: str
+    memory: Literal["on", "read_only", "off"]
+    # The agent of a new thread.
+    agent: str
+    # Data for this turn only, such as the page that is open.
+    context: Json
+    # The id of an earlier message of the user's, which this one edits.
+    replaces: str
 
 
 class AsyncClient:
@@ -95,6 +104,14 @@ class AsyncClient:
         """Send a message and wait for the whole reply."""
         return await _whole(self.stream(thread_id, message, **options))
 
+    def stream_retry(self, thread_id: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event]:
+        """Have the last message answered again, after a failure or for another reply, and yield the events."""
+        key = options.pop("idempotency_key", None)
+        return self._transport.run(_thread(thread_id), "retry", options, key)
+
+    async def retry(self, thread_id: str, **options: Unpack[RunOptions]) -> Reply:
+        return await _whole(self.stream_retry(thread_id, **options))
+
     def stream_resume(self, thread_id: str, interrupt_id: str, decisions: Decisions) -> AsyncGenerator[Event]:
         """Decide an approval, one decision for each action, and yield the events of the rest of the turn."""
         body = {"interrupt_id": interrupt_id, "decisions": _spelled_out(decisions)}
@@ -102,6 +119,13 @@ class AsyncClient:
 
     async def resume(self, thread_id: str, interrupt_id: str, decisions: Decisions) -> Reply:
         return await _whole(self.stream_resume(thread_id, interrupt_id, decisions))
+
+    def stream_answer(self, thread_id: str, interrupt_id: str, value: Any) -> AsyncGenerator[Event]:
+        """Answer an `interrupt()` of your own graph with any JSON value, and yield the rest of the turn's events."""
+        return self._transport.run(_thread(thread_id), "resume", {"interrupt_id": interrupt_id, "value": value}, None)
+
+    async def answer(self, thread_id: str, interrupt_id: str, value: Any) -> Reply:
+        return await _whole(self.stream_answer(thread_id, interrupt_id, value))
 
     def events(self, thread_id: str, *, after: str | None = None, follow: bool = False) -> AsyncGenerator[Event]:
         """What follows the event `after`, or else the latest run. With `follow`, later runs too, without end."""
@@ -111,6 +135,10 @@ class AsyncClient:
     async def cancel(self, thread_id: str) -> Json:
         """Stop the run, or close the approval that waits for the user."""
         return await self.request("POST", _thread(thread_id) + "/cancel")
+
+    def agents(self) -> AsyncGenerator[Json]:
+        """The agents that this caller may use."""
+        return self.items("/v1/agents")
 
     # Threads
 

@@ -10,11 +10,11 @@ from support.servers import free_port
 
 import scrubjay
 from scrubjay.infra.errors import Refusal, SetupError
-from scrubjay.knowledge.formats import Document, Section
 from scrubjay.infra.settings import Settings
 from scrubjay.infra.text import estimate_tokens
 from scrubjay.knowledge import open_knowledge
 from scrubjay.knowledge.chunks import chunks_of
+from scrubjay.knowledge.formats import Document, Section
 from scrubjay.models.embedder import open_embedder
 from scrubjay.nodes.knowledge_tools import citation_owed
 
@@ -42,12 +42,12 @@ def node(make_settings, db, embedder, monkeypatch):
     return opened
 
 
-async def cited(knowledge, query, limit=1):
-    return [passage.citation for passage in await knowledge.of("default").search(query, limit)]
+async def cited(documents, query, limit=1):
+    return [passage.citation for passage in await documents.search(query, limit)]
 
 
-async def in_chroma(knowledge):
-    return set(map(int, (await knowledge.collection.get([str(id) for id in range(200)]))[0]))
+async def in_chroma(collection):
+    return set(map(int, (await collection.get([str(id) for id in range(200)]))[0]))
 
 
 async def chunk_ids(db):
@@ -68,8 +68,8 @@ async def test_it_finds_by_meaning_by_rare_words_and_across_languages(node):
             "买多少钱免邮费": "[help/zh/配送.md § 运费]",
             "E4471": "[manual.pdf, p. 2]",
         }.items():
-            assert citation in await cited(knowledge, query, 2 if "back" in query else 1), query
-        assert "[假期.txt]" in await cited(knowledge, "Is the warehouse closed for Chinese New Year?", 5)
+            assert citation in await cited(knowledge.of("default"), query, 2 if "back" in query else 1), query
+        assert "[假期.txt]" in await cited(knowledge.of("default"), "Is the warehouse closed for Chinese New Year?", 5)
 
         # Rewritten text is found by meaning before it is embedded.
         await knowledge.of("default").put("help/zh/配送.md", "# 配送\n## 运费\n满 59 包邮。".encode())
@@ -92,12 +92,12 @@ async def test_an_update_embeds_only_what_changed_and_a_removal_reaches_chroma(n
         with pytest.raises(Refusal, match=r"a\.md: line 1"):
             await knowledge.of("default").put("a.md", b"\xff")
         await knowledge.index()
-        assert await in_chroma(knowledge) == await chunk_ids(db) != set()
+        assert await in_chroma(knowledge.collection) == await chunk_ids(db) != set()
 
         await knowledge.of("default").remove("a.md")
         assert not knowledge.of("default").has_documents and await knowledge.of("default").search("kettle", 5) == []
         await knowledge.index()
-        assert await in_chroma(knowledge) == set()
+        assert await in_chroma(knowledge.collection) == set()
 
 
 async def test_another_node_sees_each_version_whole(node):
@@ -133,17 +133,17 @@ async def test_keywords_serve_while_chroma_is_down_and_vectors_catch_up(node, db
         await db.execute("delete from procrastinate_jobs")
         await knowledge.index()
         assert await db.value("select task_name from procrastinate_jobs") == "index_documents"
-        assert await cited(knowledge, "limescale") == ["[help/en/warranty.md § Warranty]"]
-        assert await cited(knowledge, "水垢") == ["[help/zh/保修与保养.md § 保修期]"]
+        assert await cited(knowledge.of("default"), "limescale") == ["[help/en/warranty.md § Warranty]"]
+        assert await cited(knowledge.of("default"), "水垢") == ["[help/zh/保修与保养.md § 保修期]"]
         with pytest.raises(SetupError, match="Chroma"):
             await knowledge.reindex()
     async with node() as knowledge:
         await knowledge.index()
-        assert await in_chroma(knowledge) == await chunk_ids(db)
+        assert await in_chroma(knowledge.collection) == await chunk_ids(db)
         for repair in (knowledge.index, knowledge.reindex):
             await knowledge.collection.drop()
             await repair()
-            assert await in_chroma(knowledge) == await chunk_ids(db)
+            assert await in_chroma(knowledge.collection) == await chunk_ids(db)
 
 
 async def test_the_docs_folder_is_mirrored_and_uploads_are_left_alone(node, tmp_path):
@@ -160,6 +160,54 @@ async def test_the_docs_folder_is_mirrored_and_uploads_are_left_alone(node, tmp_
     with pytest.raises(SetupError, match="not a folder"):
         async with node(docs=tmp_path / "missing"):
             pass
+
+
+async def names(documents):
+    return [each["name"] for each in await documents.documents(100)]
+
+
+async def test_each_agent_has_its_own_documents_and_a_large_one_crowds_out_no_other(node, db, tmp_path):
+    (tmp_path / "book").mkdir()
+    (tmp_path / "book" / "leave.md").write_text("Staff get thirty days of leave.")
+    async with node(agents={"staff": {}, "empty": {}}) as knowledge:
+        shop, staff, empty = map(knowledge.of, ("default", "staff", "empty"))
+        await shop.put("a.md", "".join(f"## Part {n}\nTime off and vacation, rule {n}.\n" for n in range(60)).encode())
+        await staff.put("a.md", b"The kettle is in the kitchen.")
+        await staff.mirror(tmp_path / "book")
+        await knowledge.index()
+        await knowledge.refresh()
+        # No word matches, so only Chroma can find it.
+        assert await cited(staff, "time off vacation", 100) == ["[book/leave.md]", "[a.md]"]
+        assert all("rule" in passage.text for passage in await shop.search("kettle kitchen", 100))
+        assert await empty.search("kettle", 5) == [] and [staff.has_documents, empty.has_documents] == [True, False]
+        assert await staff.backlog() == {"documents": 2, "chunks": 2, "unindexed": 0}
+
+        with pytest.raises(Refusal, match="no such document"):
+            await shop.remove("book/leave.md")
+        await shop.remove("a.md")
+        assert (await names(shop), await names(staff)) == ([], ["a.md", "book/leave.md"])
+        await staff.remove("a.md")
+        for repair in (knowledge.index, knowledge.reindex):
+            await repair()
+            assert await cited(staff, "time off vacation", 100) == ["[book/leave.md]"]
+            assert await in_chroma(knowledge.collection.part("staff")) == await chunk_ids(db)
+            assert await in_chroma(knowledge.collection) == set()
+
+
+async def test_a_project_removes_only_what_it_mirrored(node, tmp_path):
+    shop, school = tmp_path / "shop" / "help", tmp_path / "school" / "help"
+    for folder in (shop, school):
+        folder.mkdir(parents=True)
+        (folder / f"{folder.parent.name}.md").write_text("kettle")
+    async with node() as first, node(project="school") as second, node(project="renamed") as third:
+        await first.of("default").mirror(shop)
+        await second.of("default").mirror(school)
+        await first.of("default").mirror(shop)
+        assert await names(first.of("default")) == ["help/school.md", "help/shop.md"]
+        await third.of("default").mirror(school)
+        (school / "school.md").unlink()
+        await third.of("default").mirror(school)
+        assert await names(first.of("default")) == ["help/shop.md"]
 
 
 async def test_chunks_lose_nothing_and_end_with_a_sentence():

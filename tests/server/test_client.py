@@ -132,6 +132,17 @@ async def test_async_client_with_an_operators_approval(server, model, name):
     assert whole.text == "Refunded." and [each["status"] for each in whole.tool_calls.values()] == ["ok"]
 
 
+def test_retrying_editing_and_context(client, model):
+    model.script(fail(500), "Bonn is lovely.", "So is Bern.")
+    with pytest.raises(RunFailed):
+        client.send("t", "I live in Bonn")
+    assert [client.retry("t", idempotency_key="once").text for _ in range(2)] == ["Bonn is lovely."] * 2
+    said, _ = client.transcript("t")
+    edited = client.send("t", "I live in Bern", replaces=said["id"], context={"page": "/kettles/k2"})
+    assert (edited.thread_id, edited.status) == ("t", "completed") and "/kettles/k2" in model.requests[-1].text
+    assert [message["content"] for message in client.transcript("t")] == ["I live in Bern", "So is Bern."]
+
+
 def test_the_client_loads_nothing_of_the_server():
     check = "import sys; from scrubjay import Client; assert not {'fastapi', 'pydantic', 'numpy'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

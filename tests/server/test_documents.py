@@ -95,6 +95,39 @@ def test_promoting_an_answer_takes_nothing_of_the_user_along(operator, user, nam
     operator.post(f"/v1/inbox/{item}/release")
 
 
+def test_each_agent_has_its_own_documents(site, tmp_path):
+    (tmp_path / "handbook").mkdir()
+    (tmp_path / "handbook" / "leave.md").write_text("Staff get thirty days of leave.")
+    (tmp_path / "pay.md").write_text("Pay day is the 25th.")
+    node = site.node(handoff=True, agents={"staff": {"docs": tmp_path / "handbook"}})
+    operator, user = node.bearer(), node.user()
+
+    def docs(*arguments):
+        flags = ["--url", node.url, "--token", KEY]
+        return subprocess.run([SCRUBJAY, "docs", *arguments, *flags], cwd=tmp_path, capture_output=True, text=True)
+
+    wait_for(lambda: operator.get("/v1/documents", agent="staff")["items"])
+    assert docs("add", "pay.md", "--agent", "staff").stdout.startswith("1 added")
+    assert docs("search", "pay day", "--agent", "staff").stdout.startswith("[pay.md]")
+    assert docs("search", "pay day").stdout == "Nothing was found.\n"
+    assert operator.request("DELETE", "/v1/documents/pay.md").status_code == 404
+    assert docs("remove", "pay.md", "--agent", "staff").stdout == "1 removed.\n"
+    assert "agent_not_found" in docs("list", "--agent", "stuff").stderr
+    # Only an operator learns which agents there are.
+    assert user.request("GET", "/v1/documents?agent=stuff").status_code == 403
+
+    site.model.script("Hello", call("search_documents", query="leave"), "Thirty days.")
+    user.say("shop", "Hi")
+    assert "search_documents" not in site.model.requests[-1].tool_names
+    user.say("t", "How much leave do I get?", agent="staff")
+    assert "[handbook/leave.md]" in site.model.requests[-1].text
+
+    item = operator.post("/v1/inbox", {"user_id": "ana", "thread_id": "t"}).json()["id"]
+    operator.post(f"/v1/inbox/{item}/reply", {"message": "Unused leave carries over."})
+    promoted = operator.post(f"/v1/inbox/{item}/promote", {"message_id": user.transcript("t")[-1]["id"]})
+    assert promoted.json()["agent"] == "staff" and operator.get("/v1/documents")["items"] == []
+
+
 def test_docs_add_loads_what_it_can_and_names_the_rest(operator, command, tmp_path):
     (tmp_path / "help").mkdir()
     files = {

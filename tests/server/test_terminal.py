@@ -6,6 +6,7 @@ import pty
 import select
 import socket
 import subprocess
+import tomllib
 from argparse import ArgumentParser
 from contextlib import suppress
 
@@ -140,6 +141,19 @@ def test_piped_input(run, model, name, user, shared_site):
     assert [effect["to"][0] for effect in shared_site.effects(name)] == ["a"]
     assert user.transcript("t")[0]["content"] == "Hi" and user.thread("t")["status"] == "waiting"
     assert "(model_" in run("chat", "--user", name, "Hello?", code=1).stderr
+
+
+def test_retry_answers_the_last_message_again(run, model, name, user):
+    model.script("Hello.", "Good day.")
+    assert run("chat", "--user", name, "--thread", "t", input="Hi\n/retry\n").stdout == "Hello.\nGood day.\n"
+    assert [message["content"] for message in user.transcript("t")] == ["Hi", "Good day."]
+
+
+def test_init_gives_a_project_its_own_data_and_keeps_it_out_of_git(run, tmp_path):
+    (tmp_path / ".gitignore").write_text(".env")
+    run("init")
+    data = tomllib.loads((tmp_path / "scrubjay.toml").read_text())["data_dir"]
+    assert (tmp_path / ".gitignore").read_text().splitlines() == [".env", f"{data}/"]
 
 
 def test_memory(run, name, tmp_path):
