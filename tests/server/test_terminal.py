@@ -14,6 +14,7 @@ import pytest
 from support.servers import KEY, SCRUBJAY, free_port, wait_for
 from support.tokens import token_for
 
+from scrubjay import Client
 from scrubjay.cli import connection
 from scrubjay.infra.errors import SetupError
 from scrubjay.testing import call, fail, reply
@@ -147,6 +148,44 @@ def test_retry_answers_the_last_message_again(run, model, name, user):
     model.script("Hello.", "Good day.")
     assert run("chat", "--user", name, "--thread", "t", input="Hi\n/retry\n").stdout == "Hello.\nGood day.\n"
     assert [message["content"] for message in user.transcript("t")] == ["Hi", "Good day."]
+
+
+ASKING_GRAPH = """
+from langchain_core.messages import AIMessage
+from langgraph.types import interrupt
+
+from scrubjay import build_graph
+
+
+def ask_size(state):
+    return {"messages": [AIMessage(f"You said {interrupt('Which size?')!r}.")]}
+
+
+graph = build_graph(after=ask_size)
+"""
+
+
+def test_choosing_an_agent_a_transfer_and_a_question_of_ones_own_graph(site):
+    (site.folder / "asking.py").write_text(ASKING_GRAPH)
+    agents = {"billing": {"transfer_to": ["default"]}, "shop": {"graph": "asking.py:graph"}}
+    node = site.node(agents=agents)
+
+    def chat(agent, lines):
+        command = [SCRUBJAY, "chat", "--url", node.url, "--token", KEY, "--agent", agent]
+        return subprocess.run(command, input=lines, capture_output=True, text=True, check=True)
+
+    site.model.script(call("transfer", agent="default"), "I can help.", "You are welcome.")
+    done = chat("billing", "Where is my parcel?\nThanks\n")
+    assert "transferred to default" in done.stderr and done.stdout == "I can help.\nYou are welcome.\n"
+
+    site.model.respond = lambda request: "Gladly."
+    done = chat("shop", "A shirt\nLarge\nA hat\nno\n")
+    assert "Which size?" in done.stderr and "You said 'Large'." in done.stdout and "You said False." in done.stdout
+    with Client(node.url, KEY, user="ana") as client:
+        assert {agent["name"] for agent in client.agents()} == {"default", *agents}
+        asked = client.send("t", "A shirt", agent="shop").approval
+        assert (asked["value"], client.thread("t")["agent"]) == ("Which size?", "shop")
+        assert client.answer("t", asked["interrupt_id"], {"size": 3}).text == "You said {'size': 3}."
 
 
 def test_init_gives_a_project_its_own_data_and_keeps_it_out_of_git(run, tmp_path):
