@@ -50,7 +50,8 @@ def _marked(function: Any, kind: Kind) -> Any:
         raise TypeError(f"The {kind} hook {function.__name__} must take (text, context)") from None
     original = inspect.unwrap(function)
     # Python would let the second definition replace the first without a word, and switch a guard off.
-    if kinds_of(earlier := original.__globals__.get(original.__qualname__)) and earlier is not function:
+    earlier = original.__globals__.get(original.__qualname__)
+    if kinds_of(earlier) and inspect.unwrap(earlier).__code__ != original.__code__:
         raise ValueError(f"Two hooks are named {function.__name__}. Rename one.")
     setattr(function, _MARK, (*kinds_of(function), kind))
     return function

@@ -44,6 +44,6 @@ async def writes_carried(db: Queries, caller: Caller, tool: Tool, earlier: list[
 def repeat_of(writes: list[CarriedWrite], args: dict[str, Any]) -> str | None:
     """What the model is told if these arguments repeat one of the writes. One that plainly failed may run again."""
     for versions, (status, content) in writes:
-        if args in versions and status != "error":
+        if args in versions and status in ("ok", "unknown"):
             return f"Not executed again: this very call has already run, with status {status}. Its result:\n{content}"
     return None

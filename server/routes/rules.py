@@ -1,4 +1,4 @@
-"""A user's standing rules, and the operators' audit trail."""
+"""A user's approval grants, and the operators' audit trail."""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from ...infra.errors import not_found
 from ...infra.messages import ToolStatus
+from ...tools import records
 from .common import Operator, Page, Paging, TheBackend, User, api_router
 
 router = api_router("Policy")
@@ -16,36 +17,10 @@ _LAST_ID = 2**63 - 1
 Id = Annotated[int, Field(ge=0, le=_LAST_ID)]
 Filter = Annotated[str | None, Query(max_length=200)]
 
-_RULES = """
-select r.id, tool, case when thread is null then 'always' else 'thread' end as scope, name as thread_id, r.created_at
-from standing_rules r left join threads t on t.id = r.thread
-where r.user_id = %s and r.id > %s order by r.id limit %s
-"""
-_PAGE = """
-where id < %(before)s
-  and (%(user)s::text is null or user_id = %(user)s)
-  and (%(thread)s::text is null or thread_id = %(thread)s)
-  and (%(tool)s::text is null or tool = %(tool)s)
-  and (%(status)s::text is null or status = %(status)s)
-order by id desc limit %(limit)s
-"""
-# A page of each half, or Postgres would sort the whole trail.
-_AUDIT = f"""
-(select * from (
-    select seq as id, a.user_id, name as thread_id, message_id, tool, proposed_args, decision, decided_by, decided_at,
-           note, scope, args, started_at, finished_at, status, result
-    from actions a join threads t on t.id = a.thread) kept {_PAGE})
-union all
-(select * from (
-    select seq as id, user_id, null as thread_id, null, tool, null::jsonb, decision, decided_by, decided_at,
-           null, null, null::jsonb, started_at, finished_at, status, null
-    from erased_actions) erased {_PAGE})
-order by id desc limit %(limit)s
-"""
-
 
 class StandingRule(BaseModel):
     id: int
+    agent: str = Field(description="The agent whose calls it approves.")
     tool: str
     scope: Literal["thread", "always"]
     thread_id: str | None
@@ -76,16 +51,14 @@ class AuditEntry(BaseModel):
 @router.get("/rules", response_model=Page[StandingRule])
 async def list_rules(user: User, backend: TheBackend, paging: Paging) -> dict[str, Any]:
     """The tools that the user has approved for a thread or always."""
-    after = paging.after(Id) or 0
-    return paging.page(await backend.db.rows(_RULES, [user, after, paging.limit + 1]), lambda row: row["id"])
+    rows = await records.list_grants(backend.db, user, paging.after(Id) or 0, paging.limit + 1)
+    return paging.page(rows, lambda row: row["id"])
 
 
 @router.delete("/rules/{rule_id}", status_code=204)
 async def revoke_rule(rule_id: Annotated[int, Path(ge=0, le=_LAST_ID)], user: User, backend: TheBackend) -> None:
     """From now on the user is asked again."""
-    if not await backend.db.row(
-        "delete from standing_rules where id = %s and user_id = %s returning id", [rule_id, user]
-    ):
+    if not await records.revoke_grant(backend.db, user, rule_id):
         raise not_found("rule")
 
 
@@ -101,6 +74,7 @@ async def list_audit_trail(
 ) -> dict[str, Any]:
     """Every write, guarded read and denied call, newest first: who decided what, when, and what really ran."""
     before = paging.after(Id) or _LAST_ID
-    filters = {"user": user_id, "thread": thread_id, "tool": tool, "status": status}
-    rows = await backend.db.rows(_AUDIT, filters | {"before": before, "limit": paging.limit + 1})
+    rows = await records.audit_trail(
+        backend.db, before, paging.limit + 1, user=user_id, thread=thread_id, tool=tool, status=status
+    )
     return paging.page(rows, lambda row: row["id"])

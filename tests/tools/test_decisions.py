@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import pytest
-from support.tool_bench import APPROVE, REJECT, call, edit
+from support.tool_bench import APPROVE, REJECT, Bench, call, edit
 
 from scrubjay import tool
 from scrubjay.infra.errors import Refusal, SetupError
 from scrubjay.infra.messages import now
+from scrubjay.tools import records
+from scrubjay.tools.decisions import drop_lessons
 
 
 @tool(
@@ -79,7 +83,7 @@ async def test_a_rejected_call_is_refused_for_the_rest_of_its_turn(open_bench):
     assert await bench.kind(call("refund", amount=10)) == "user"
 
 
-async def test_a_standing_rule_covers_only_what_the_user_could_approve(open_bench):
+async def test_a_grant_covers_only_what_the_user_could_approve(open_bench):
     bench = await open_bench(refund)
     other_thread, other_user = await bench.elsewhere(), await bench.elsewhere("bob")
     await bench.result(call("refund", amount=10), approve("thread"))
@@ -165,3 +169,30 @@ async def test_a_lesson_respects_memory_off_forgetting_and_erasure(open_bench, d
     await kept.result(call("refund", amount=10), approve("always"))
     await db.execute("delete from users")
     assert await db.value("select (select count(*) from actions) + (select count(*) from standing_rules)") == 0
+
+
+async def test_a_lesson_follows_its_own_turn_and_goes_when_that_is_replaced(open_bench, db):
+    bench = await open_bench(refund)
+    proposals = {}
+    for memory in ("on", "off", "read_only"):
+        await bench.store({"id": memory, "role": "user", "content": "Refund it.", "at": now(), "memory": memory})
+        proposals[memory] = await bench.propose(call("refund", amount=10))
+    for memory, proposal in proposals.items():
+        await proposal.decide({"type": "reject", "message": memory})
+    assert (await lessons_of(bench, "ada")).endswith('- refund: rejected by the user, saying "on".')
+    await drop_lessons(db, "ada", bench.caller.thread, [])
+    assert await lessons_of(bench, "ada")
+    await drop_lessons(db, "ada", bench.caller.thread, [proposals["on"].message["id"]])
+    assert await lessons_of(bench, "ada") == ""
+    assert [entry["note"] for entry in await records.audit_trail(db, 100, 10, user="ada")] == ["read_only", "off", "on"]
+
+
+async def test_a_grant_stays_with_its_agent_until_its_user_revokes_it(open_bench, db):
+    default = await open_bench(refund)
+    billing = Bench(default.toolbox, replace(default.caller, agent="billing"))
+    await billing.result(call("refund", amount=10), approve("always"))
+    assert [await each.kind(call("refund", amount=20)) for each in (billing, default)] == ["allow", "user"]
+    [grant] = await records.list_grants(db, "ada", 0, 10)
+    assert (grant["agent"], grant["tool"], grant["scope"]) == ("billing", "refund", "always")
+    assert [await records.revoke_grant(db, user, grant["id"]) for user in ("bob", "ada")] == [False, True]
+    assert await billing.kind(call("refund", amount=20)) == "user"

@@ -1,9 +1,10 @@
 import tomllib
 
+import pytest
 from support.manual import examples
 from support.tool_bench import call
 
-from scrubjay import tool
+from scrubjay import ToolContext, ToolError, hook, tool
 
 
 async def test_the_examples_of_the_manual_load_and_do_what_it_says(open_bench, make_settings, tmp_path):
@@ -20,3 +21,22 @@ async def test_the_examples_of_the_manual_load_and_do_what_it_says(open_bench, m
     emails = [call("send_email", to=to, body="") for to in ("a@example.com", "a@example.org")]
     assert (await bench.propose(*refunds, *emails)).kinds == ["user", "operator", "refuse", "allow", "user"]
     assert list(make_settings(**tomllib.loads(examples("tools.md", "toml")[-1])).mcp_servers) == ["time", "crm"]
+
+
+async def test_the_examples_of_hooks_do_what_the_manual_says(open_bench, tmp_path):
+    files = []
+    for number, source in enumerate(examples("hooks.md")):
+        files.append(tmp_path / f"guards{number}.py")
+        files[-1].write_text(source)
+    guest = await open_bench(tools=files)
+    hooks, context = guest.toolbox.hooks, ToolContext("ada", claims={"tier": "gold"})
+    assert "free" in await hooks.instructions("Be brief.", context)
+    assert await hooks.message("我的卡号是4111 1111 1111 1111。", context) == "我的卡号是[card]。"
+    with pytest.raises(ToolError):
+        await hooks.message("long " * 1000, context)
+    assert await hooks.reply("It ships today.", context) == "It ships today."
+    assert isinstance(await hooks.reply("We guarantee it.", context), hook.Hold)
+    assert await guest.toolbox.withheld_from(guest.caller) == {"refund"}
+    member = await guest.elsewhere(claims={"tier": "gold"})
+    refunds = [call("refund", order_id=order, amount=n) for order, n in (("A1", 50), ("A1", 51), ("A1", 81), ("B", 1))]
+    assert (await member.propose(*refunds)).kinds == ["user", "operator", "refuse", "refuse"]

@@ -173,7 +173,7 @@ async def test_any_result_is_capped_and_storable(open_bench):
 
 
 async def test_a_hung_tool_starves_no_other(open_bench, monkeypatch):
-    monkeypatch.setattr(invocation, "THREADS_PER_TOOL", 40)
+    monkeypatch.setattr(invocation, "THREADS_PER_FUNCTION", 40)
     release = threading.Event()
     started = []
 

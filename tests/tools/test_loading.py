@@ -1,5 +1,7 @@
+import asyncio
 import subprocess
 import sys
+from contextlib import AsyncExitStack
 from textwrap import dedent
 
 import pytest
@@ -68,9 +70,32 @@ async def test_a_lifespan_opens_and_closes_even_after_a_failure(db, make_setting
     assert not mark.exists()
 
 
+@pytest.mark.parametrize("name", ["shared_tools.py", "shared-tools.py"])
+async def test_a_file_that_two_agents_name_is_opened_once_and_closed_after_both(db, make_settings, write, name):
+    source = """
+        from pathlib import Path
+        def note(word):
+            with Path(__file__).with_suffix(".log").open("a") as log:
+                print(word, file=log)
+        note("imported")
+        def lifespan():
+            note("opened")
+            yield
+            note("closed")
+        """
+    path = write(name, dedent(source) + ONE_TOOL.format(name="a"))
+    first, second = AsyncExitStack(), AsyncExitStack()
+    opening = (each.enter_async_context(open_toolbox(make_settings(tools=[path]), db)) for each in (first, second))
+    assert [list(toolbox.tools) for toolbox in await asyncio.gather(*opening)] == [["a"], ["a"]]
+    await first.aclose()
+    assert path.with_suffix(".log").read_text().split() == ["imported", "opened"]
+    await second.aclose()
+    assert path.with_suffix(".log").read_text().split() == ["imported", "opened", "closed"]
+
+
 async def test_a_fault_is_one_line_with_its_file_and_line(open_bench, write):
     write("neighbour.py", "\n\n\nundefined")
-    start = "from scrubjay import tool\n"
+    start, hooks = "from scrubjay import tool\n", "from scrubjay import hook\n"
     for number, (source, complaint) in enumerate(
         [
             ("x = 1\ndef broken(:\n", r"bad0\.py, line 2: SyntaxError"),
@@ -82,6 +107,11 @@ async def test_a_fault_is_one_line_with_its_file_and_line(open_bench, write):
             (start + "import socket\n@tool\ndef a(s: socket.socket): ...", r"line 3: .*socket"),
             (start + "@tool\ndef a(): ...\n@tool(name='a')\ndef b(): ...", r"named a: .*line 2 and .*line 4"),
             (start + "@tool\ndef a(): ...\n@tool\ndef a(): ...", r"named a: .*line 2 and .*line 4"),
+            (hooks + "@hook.reply\ndef a(text): ...", r"line 2: .*must take \(text, context\)"),
+            (hooks + "@hook.reply\ndef a(t, c): ...\n@hook.reply\ndef a(t, c): ...", r"line 4: .*Two hooks are named"),
+            (start + "@tool(check=lambda order, amout: 1)\ndef a(order): ...", r"line 2: .*cannot take `amout`"),
+            (start + "def c(ordr: str, context): ...\n@tool(check=c)\ndef a(order): ...", r"cannot take `ordr`"),
+            (start + "@tool(offer=False)\ndef a(): ...", r"line 2: .*`offer` of a must be a function"),
             ("raise SystemExit(3)", r"line 1: SystemExit"),
         ]
     ):
