@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from .client.blocking import Client
     from .client.errors import RunFailed, ScrubjayError, Unreachable
     from .client.reply import Event, Reply
+    from .graph.build import build_graph
     from .infra.settings import Settings
     from .server.app import create_app
     from .tools import hook
@@ -25,6 +26,7 @@ __all__ = [
     "ToolContext",
     "ToolError",
     "Unreachable",
+    "build_graph",
     "create_app",
     "hook",
     "tool",
@@ -32,6 +34,7 @@ __all__ = [
 
 # Loaded on first use, so that `import scrubjay` and `scrubjay --help` stay quick.
 _HOMES = {
+    ".graph.build": ["build_graph"],
     ".infra.settings": ["Settings"],
     ".server.app": ["create_app"],
     ".client.asynchronous": ["AsyncClient"],

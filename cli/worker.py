@@ -25,8 +25,8 @@ def run(arguments: Namespace) -> None:
 
 
 async def _work(settings: Settings) -> None:
+    from ..runtime.backend import open_backend
     from ..runtime.jobs import working
-    from ..server.backend import open_backend
     from ..server.worker_metrics import serving_metrics
 
     stop = asyncio.Event()

@@ -1,6 +1,6 @@
 -- Checkpoints, which belong to turns. LangGraph knows the turn 7 as the thread `turn-7`.
 
--- `_saved` is `Unsaved.as_json` in graph/checkpointer.py. Only a turn's latest checkpoint is ever read.
+-- `_saved` is `Checkpointer.as_json` in graph/checkpointer.py. Only a turn's latest checkpoint is ever read.
 create function save_checkpoint(_turn bigint, _saved jsonb) returns void language plpgsql as $$
 declare
     _key text := 'turn-' || _turn;

@@ -61,6 +61,9 @@ class Database(Queries):
         async with self.lend() as connection:
             return await connection.execute(sql, params)
 
+    async def ping(self) -> None:
+        await self.execute("select")
+
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Queries]:
         """Keep it short, and never wait for a model inside: Postgres ends one that is idle for 5 s."""

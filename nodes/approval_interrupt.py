@@ -6,10 +6,10 @@ from langgraph.runtime import Runtime
 from langgraph.types import interrupt
 
 from .context import Context
-from .state import Held, State
+from .state import Held, State, Update
 
 
-async def approval_interrupt(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
+async def approval_interrupt(state: State, runtime: Runtime[Context]) -> Update:
     if held := state.get("held"):
         return {"held": {**held, "answer": _ask_for_reply(held)}}
 
@@ -17,7 +17,7 @@ async def approval_interrupt(state: State, runtime: Runtime[Context]) -> dict[st
     decisions: list[dict[str, Any] | None] = [None] * len(rulings)
     asked = [index for index, ruling in enumerate(rulings) if ruling["kind"] == "ask"]
     if not asked and runtime.context.caller.run:
-        # A write that needs nobody pauses too: that commits its call before it runs. The runner resumes it at once.
+        # A write that needs nobody pauses too: that commits its call before it runs. The runtime resumes it at once.
         interrupt({"action_requests": [], "review_configs": []})
     # A step seldom needs both. When it does, neither may decide for the other.
     for approver in ("user", "operator"):
@@ -36,7 +36,6 @@ async def approval_interrupt(state: State, runtime: Runtime[Context]) -> dict[st
 
 
 def _ask_for_reply(held: Held) -> str:
-    """Studio answers here. The server stores an operator's reply directly, so that no stop can come between."""
     request = {"name": "reply", "args": {"text": held["draft"]}, "description": held["reason"]}
     config = {"action_name": "reply", "allowed_decisions": ["approve", "edit"]}
     [decision] = interrupt({"action_requests": [request], "review_configs": [config]})["decisions"]

@@ -1,73 +1,64 @@
-"""What the nodes work with and write through. None of it is checkpointed."""
+"""What the nodes work with: resources, and who is asking. It is read-only, and none of it is checkpointed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..infra.messages import MemoryMode, Message
-from ..infra.usage import Usage, no_usage
-from ..memory import Recollection
+from ..infra.usage import Usage
 from ..tools.caller import Caller
 from .agent import Agent
-from .events import Event, tool_events
+from .events import Event
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What Postgres knew of the thread and its user when the graph was started."""
+    """What Postgres knew of the turn, its thread and its user when the graph was invoked."""
 
+    agent: str
+    memory: MemoryMode = "on"
+    turn: int | None = None
+    # The messages that the summary does not cover, without forgotten ones.
     history: list[Message] = field(default_factory=list)
+    # The ids of the turn's messages that are stored already, forgotten ones too.
+    stored: list[str] = field(default_factory=list)
     summary: dict[str, Any] | None = None
     plan: list[dict[str, Any]] = field(default_factory=list)
     memory_version: int | None = None
     timezone: str | None = None
-    lessons: str | None = None
+    lessons: str = ""
     claims: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Context:
-    """One start of the graph, up to its next interrupt or its end. Whoever starts it stores what is left here."""
-
     agent: Agent
     caller: Caller
-    background: Snapshot
-    emit: Callable[[Event], None]
-    # Assistant messages are numbered after it, so that a reader can be told which ones to drop after a crash.
-    id_prefix: str
+    snapshot: Snapshot
+    # Tells the run's readers.
+    emit: Callable[[Event], None] = lambda _: None
+    # Counts tokens, also those of a call that fails or is stopped.
+    spend: Callable[[Usage], None] = lambda _: None
+    # Messages are numbered within their run, so that a reader can be told which ones to drop after a crash.
+    id_prefix: str = ""
     messages_begun: int = 0
-    memory_mode: MemoryMode = "on"
 
-    new_messages: list[Message] = field(default_factory=list)
-    # The reply that is streaming, as far as readers have heard it.
-    partial: Message | None = None
-    recollection: Recollection | None = None
-    memories: list[dict[str, Any]] | None = None
-    summarize_through: int | None = None
-    plan: list[dict[str, Any]] | None = None
-    usage: Usage = field(default_factory=no_usage)
-    # Ids of this turn's messages that the provider's filter has refused.
-    refused: list[str] = field(default_factory=list)
+    def unstored(self, messages: list[Message]) -> list[Message]:
+        return [message for message in messages if message["id"] not in self.snapshot.stored]
 
-    def next_message_id(self) -> str:
-        self.messages_begun += 1
-        return f"{self.id_prefix}-{self.messages_begun}"
+    def last_number(self, messages: list[Message]) -> int:
+        numbers = (message["id"].removeprefix(f"{self.id_prefix}-") for message in messages)
+        return max([self.messages_begun, *(int(number) for number in numbers if number.isdecimal())])
 
-    def add(self, message: Message) -> None:
-        """Put a message whose text readers have heard into the transcript."""
-        self.partial = None
-        self.new_messages.append(message)
-        for event in tool_events(message):
-            self.emit(event)
+    def next_id(self, messages: list[Message]) -> str:
+        return f"{self.id_prefix}-{self.last_number(messages) + 1}"
 
-    def conversation(self, turn: list[Message]) -> list[Message]:
-        """The stored window, then what is not stored yet. `turn` is the state's messages."""
-        if self.caller.run is None:
-            return turn  # under Studio, the state holds the whole thread
-        # Not from the state: the checkpoint may hold messages that the user has had forgotten since.
-        history = self.background.history
-        stored = {message["id"] for message in history}
-        fresh = [message for message in self.new_messages if message["id"] not in stored]
+    def conversation(self, messages: list[Message]) -> list[Message]:
+        """The stored history, then those of the state's messages that are not stored yet.
+
+        The others are not taken from the state, since a checkpoint may hold what the user has had forgotten since.
+        """
+        history, fresh = self.snapshot.history, self.unstored(messages)
         calls = {call["id"] for message in (*history, *fresh) for call in message.get("tool_calls", ())}
         return history + [
             _as_news(message) if message["role"] == "tool" and message.get("call_id") not in calls else message

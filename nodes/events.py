@@ -1,5 +1,6 @@
 """Everything that a run can tell its readers. `event` is the SSE event's name, and the rest is its data."""
 
+from collections.abc import Callable
 from typing import Any, Literal, NotRequired, TypedDict
 
 from ..infra.messages import Approver, Message, ToolStatus
@@ -68,6 +69,13 @@ class ApprovalNeeded(TypedDict):
     approver: Approver
     action_requests: list[dict[str, Any]]
     review_configs: list[dict[str, Any]]
+    # What a node of the user's own graph gave to `interrupt()`.
+    value: NotRequired[Any]
+
+
+class Transferred(TypedDict):
+    event: Literal["transfer"]
+    agent: str
 
 
 class HandedOff(TypedDict):
@@ -99,6 +107,7 @@ Event = (
     | ToolFinished
     | PlanChanged
     | ApprovalNeeded
+    | Transferred
     | HandedOff
     | Done
     | Failed
@@ -107,6 +116,12 @@ Event = (
 
 def data_of(event: Event) -> dict[str, Any]:
     return {key: value for key, value in event.items() if key != "event"}
+
+
+def tell(emit: Callable[[Event], None], message: Message) -> None:
+    """Tell readers of a whole message."""
+    for event in (*text_events(message), *tool_events(message)):
+        emit(event)
 
 
 def text_events(message: Message) -> list[Event]:

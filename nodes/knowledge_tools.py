@@ -7,7 +7,7 @@ import orjson
 from pydantic import Field
 
 from ..infra.messages import Message
-from ..knowledge import Knowledge
+from ..knowledge import Documents
 from ..memory.recall.words import terms
 from ..tools.definition import Tool, tool
 
@@ -22,7 +22,7 @@ _NOTE = (
 _SHARED_TERMS, _SHARED_PART = 3, 0.4
 
 
-def knowledge_tools(knowledge: Knowledge) -> list[Tool]:
+def knowledge_tools(knowledge: Documents) -> list[Tool]:
     @tool(read_only=True, name=SEARCH_TOOL)
     async def search_documents(query: Annotated[str, Field(min_length=1, max_length=2000)]) -> dict[str, Any]:
         """Search the organisation's documents: policies, help articles and manuals. Do so before you answer anything

@@ -1,29 +1,25 @@
-"""Decide what of this turn is remembered. It commits with the reply. No model call."""
-
-from typing import Any
+"""Decide what of this turn is remembered. Nothing else does. It commits with the reply, and makes no model call."""
 
 from langgraph.runtime import Runtime
 
 from ..infra.messages import Message
+from ..memory import Remembered
 from .context import Context
-from .state import State
+from .state import State, Update
 
 
-async def memory_write(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
-    runtime.context.memories = memories_of(runtime.context)
-    return {}
-
-
-def memories_of(context: Context) -> list[dict[str, Any]]:
-    """Also for a turn that pauses or stops before this node: what the user said is remembered all the same."""
-    if context.memories is not None:
-        return context.memories
-    if context.memory_mode != "on":
-        return []
-    said = [message for message in context.new_messages if is_speech(message) and message["id"] not in context.refused]
-    return context.agent.memory.prepare(said)
+async def memory_write(state: State, runtime: Runtime[Context]) -> Update:
+    context = runtime.context
+    said = [message for message in state["messages"] if is_speech(message)] if context.snapshot.memory == "on" else []
+    rows = context.agent.memory.prepare(said, context.agent.name)
+    return {"remembered": Remembered(rows=rows, summarize_through=state.get("summarize_through"))}
 
 
 def is_speech(message: Message) -> bool:
-    """Not a tool's result, the server's own words, or the "let me check" before a call."""
-    return message["role"] in ("user", "assistant") and "notice" not in message and "tool_calls" not in message
+    """Not a tool's result, the server's own words, the "let me check" before a call, or what a filter refused."""
+    return message["role"] in ("user", "assistant") and not message.keys() & {
+        "notice",
+        "tool_calls",
+        "aside",
+        "refused",
+    }

@@ -5,12 +5,16 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from ..infra.messages import MemoryMode
-from ..tools.definition import tool
+from ..infra.settings import Settings
+from ..infra.settings.tools import Policy, Rule
+from ..tools.definition import Tool, ToolContext, ToolError, tool
+from ..tools.policy import judge
 from .agent import Agent
 from .knowledge_tools import SEARCH_TOOL
 
 HANDOFF_TOOL = "handoff"
 PLAN_TOOL = "update_plan"
+TRANSFER_TOOL = "transfer"
 
 _WITHHELD: dict[MemoryMode, set[str]] = {
     "on": set(),
@@ -28,6 +32,30 @@ class Step(BaseModel):
 async def update_plan(steps: list[Step]) -> str:
     """Write down or update your plan, for work that takes three or more steps. Give the whole plan each time."""
     return f"The plan has {len(steps)} steps."
+
+
+def may_use(agent: Settings, claims: dict[str, Any]) -> bool:
+    """Whether a caller passes the agent's `allow`. A test that cannot be evaluated fails."""
+    if not agent.allow:
+        return True
+    return judge(Policy(deny=True, rules=[Rule(claims=agent.allow, approver="none")]), {}, claims).level == "none"
+
+
+def transfer_tool(targets: dict[str, Settings]) -> Tool:
+    """It only checks. The `tool` node puts the new agent into the state, and the runtime moves the thread."""
+
+    def transfer(agent: str, context: ToolContext) -> str:
+        if not may_use(targets[agent], context.claims):
+            raise ToolError(f"This user may not use the agent {agent}. Help them yourself, or say that you cannot.")
+        return f"The conversation now goes to the agent {agent}."
+
+    def any_allowed(context: ToolContext) -> bool:
+        return any(may_use(target, context.claims) for target in targets.values())
+
+    transfer.__annotations__["agent"] = Literal[tuple(targets)]  # pyright: ignore[reportInvalidTypeForm]
+    listed = "".join(f"\n- {name}: {target.description}".rstrip(": ") for name, target in targets.items())
+    description = f"Pass the conversation to another agent, who answers in your place, when it is their field:{listed}"
+    return tool(transfer, name=TRANSFER_TOOL, description=description, read_only=True, offer=any_allowed)
 
 
 # `plan` acts on this call itself, so there is no function behind it.

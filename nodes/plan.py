@@ -2,94 +2,99 @@
 
 import asyncio
 import uuid
-from typing import Any
+from itertools import takewhile
 
 from langgraph.runtime import Runtime
 
 from ..infra.messages import Message, ToolCall, now
 from ..infra.text import estimate_tokens
-from ..infra.usage import add_usage
 from ..models import ContentFiltered, ContextOverflow, ModelError, Reply
 from . import window
 from .context import Context
-from .events import MessageDelta, MessageReset, ReasoningDelta
+from .events import MessageDelta, MessageReset, ReasoningDelta, tool_events
 from .knowledge_tools import citation_owed
 from .own_tools import HANDOFF_TOOL
 from .prompt import TurnPrompt
-from .refusals import can_go_on_without
+from .refusals import leave_out_refused
 from .retrieve import current_brief
-from .state import Brief, Held, State
+from .state import Held, State, Update
 
 _OVERFLOW_RETRIES = 3
 
 
-async def plan(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
+async def plan(state: State, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    settings = context.agent.settings
-    if context.messages_begun >= settings.max_steps:
+    agent, settings = context.agent, context.agent.settings
+    if context.last_number(state["messages"]) >= settings.max_steps:
         raise ModelError("step_limit", f"The agent was stopped after {settings.max_steps} steps in one run.", False)
     conversation = context.conversation(state["messages"])
     turns = window.split_into_turns(conversation)
-    brief = await current_brief(state, context, turns)
-    speech = _Speech(context)
-    reply = await _ask_model(context, brief, turns, speech)
-    turn = window.split_into_turns(state["messages"])[-1]
-    if not reply.tool_calls and (owed := citation_owed(turn, reply.content)):
+    speech = _Speech(context, context.next_id(state["messages"]))
+    reply, prompt = await _ask_model(state, context, turns, speech)
+    brief, known = prompt.brief, prompt.known
+    if not reply.tool_calls and (owed := citation_owed(turns[-1], reply.content)):
         speech.text(owed)
         reply.content += owed
     message = speech.message
-    add_usage(context.usage, reply.usage)
+    if known.memories:
+        message["recalled"] = list(known.reasons())
     if reply.provider:
         message["provider"] = reply.provider
+    due = window.summary_point(turns, prompt.shown, prompt.budget, settings.window_turns)
+    update = Update(brief=brief, known=known, summarize_through=due, rulings=[])
 
     if settings.handoff and (call := next((c for c in reply.tool_calls if c["name"] == HANDOFF_TOOL), None)):
         # The call holds the draft, so it stays out of the stream and the transcript.
         held = Held(reason=str(call["args"].get("reason", "")), draft=str(call["args"].get("draft", "")))
-        context.partial = None
-        if not message["content"]:
-            return {"held": held, "rulings": []}
-        context.add(message)
-        return {"held": held, "rulings": [], "messages": [message]}
-    if settings.review and not reply.tool_calls:
-        return {"unreleased": {**message, "content": reply.content}, "rulings": []}
+        if not message["content"] and speech.heard:
+            speech.reset()
+        return {**update, "held": held, "messages": [message] if message["content"] else []}
+    if not reply.tool_calls:
+        if agent.holds_text_back:
+            return {**update, "unreleased": {**message, "content": reply.content}}
+        return {**update, "messages": [message]}
 
-    rulings = []
-    if reply.tool_calls:
-        message["tool_calls"] = _with_unique_ids(reply.tool_calls, conversation)
-        if reply.reasoning:
-            message["reasoning"] = reply.reasoning  # some providers want it back, even if nobody was shown it
-        rulings = await context.agent.toolbox.review(message, context.caller, turn)
-        for call, ruling in zip(message["tool_calls"], rulings, strict=True):
-            if "approver" in ruling:
-                call["approver"] = ruling["approver"]
-    context.add(message)
-    return {"messages": [message], "brief": brief, "rulings": rulings, "decisions": [None] * len(rulings)}
+    message["tool_calls"] = _with_unique_ids(reply.tool_calls, conversation)
+    if reply.reasoning:
+        message["reasoning"] = reply.reasoning  # some providers want it back, even if nobody was shown it
+    # After an edit, the writes that had run stand just before the new message.
+    carried = takewhile(lambda earlier: "carried" in earlier, reversed(turns[-2] if len(turns) > 1 else []))
+    reviews = await agent.toolbox.review(message, context.caller, [*reversed(list(carried)), *turns[-1]])
+    for call, review in zip(message["tool_calls"], reviews, strict=True):
+        if "approver" in review:
+            call["approver"] = review["approver"]
+    for event in tool_events(message):
+        context.emit(event)
+    return {**update, "messages": [message], "rulings": reviews, "decisions": [None] * len(reviews)}
 
 
-async def _ask_model(context: Context, brief: Brief, turns: list[window.Turn], speech: "_Speech") -> Reply:
-    model, settings = context.agent.models.chat, context.agent.settings
+async def _ask_model(
+    state: State, context: Context, turns: list[window.Turn], speech: "_Speech"
+) -> tuple[Reply, TurnPrompt]:
+    model = context.agent.models.chat
     overflows, squeeze = 0, None
     while True:
-        prompt = TurnPrompt(context, brief, turns, squeeze)
-        context.summarize_through = window.summary_point(turns, prompt.shown, prompt.budget, settings.window_turns)
+        prompt = TurnPrompt(context, *await current_brief(state, context, turns), turns, squeeze)
         try:
-            return await model.reply(prompt.system, prompt.messages, prompt.tools, speech, prompt.cache_points)
+            reply = await model.reply(prompt.system, prompt.messages, prompt.tools, speech, prompt.cache_points)
+            context.spend(reply.usage)
+            return reply, prompt
         except asyncio.CancelledError:
             # The provider charges for a stopped reply too, but never says how much.
             said = speech.message["content"] + speech.message.get("reasoning", "")
-            add_usage(context.usage, {"input_tokens": prompt.tokens(), "output_tokens": estimate_tokens(said)})
+            context.spend({"input_tokens": prompt.tokens(), "output_tokens": estimate_tokens(said)})
             raise
         except ModelError as error:
-            add_usage(context.usage, error.usage or {})
-            if isinstance(error, ContextOverflow) and overflows < _OVERFLOW_RETRIES:
-                overflows += 1
-                # A model that has just learned its real context needs no more than a new fit.
-                if prompt.context_size == model.context_size:
-                    squeeze = window.size(prompt.shown) // 2 if overflows < _OVERFLOW_RETRIES else 0
-                    if error.limit:
-                        squeeze = min(squeeze, error.limit * 3 // 4 - prompt.tokens() + window.size(prompt.shown))
-            elif not (isinstance(error, ContentFiltered) and await can_go_on_without(error, context, prompt)):
+            context.spend(error.usage or {})
+            if isinstance(error, ContentFiltered):
+                await leave_out_refused(error, model.screen, prompt, speech.message["id"])
+            elif not isinstance(error, ContextOverflow) or (overflows := overflows + 1) > _OVERFLOW_RETRIES:
                 raise
+            # A model that has just learned its real context needs no more than a new fit.
+            elif prompt.brief["context_size"] <= model.context_size:
+                squeeze = window.size(prompt.shown) // 2 if overflows < _OVERFLOW_RETRIES else 0
+                if error.limit:
+                    squeeze = min(squeeze, error.limit * 3 // 4 - prompt.tokens() + window.size(prompt.shown))
         if speech.heard:
             speech.reset()
 
@@ -101,15 +106,12 @@ def _with_unique_ids(calls: list[ToolCall], conversation: list[Message]) -> list
 
 
 class _Speech:
-    """Passes the model's words on as they come, and keeps exactly those as the message. Silent in review mode."""
+    """Passes the model's words on as they come, and keeps exactly those as the message, unless text is held back."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, message_id: str) -> None:
         self._context = context
-        self._silent = context.agent.settings.review
-        self.message = Message(id=context.next_message_id(), role="assistant", content="", at=now())
-        if found := context.recollection:
-            self.message["recalled"] = [str(item.id) for item in (*found.items, *found.profile)]
-        context.partial = self.message
+        self._silent = context.agent.holds_text_back
+        self.message = Message(id=message_id, role="assistant", content="", at=now())
 
     @property
     def heard(self) -> bool:

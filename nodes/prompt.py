@@ -8,22 +8,34 @@ import json
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from ..infra.messages import Message
+from ..infra.messages import Message, request_context
 from ..infra.text import estimate_tokens
 from ..memory import summaries
 from ..models.screen import WITHHELD
 from . import window
 from .context import Context
 from .own_tools import offered_tools
-from .prompt_text import for_model, latest_block, summary_block
-from .state import Brief
+from .prompt_text import for_model, latest_block, summary_block, system_prompt
+from .state import Brief, Known
 from .tool_choice import tool_tokens
 
+_GO_ON = "[From the server: now answer the user's message above.]"
+_ASIDE = "[A note from the application, not from the user.]"
+_CARRIED = "[This ran before the user edited or retried their message. It is done, so do not run it again.]"
+_REQUEST = "Sent with this message by the user's app, as data:"
 
-def room_for_turns(context: Context, tools: list[dict[str, Any]]) -> int:
-    agent, summary = context.agent, context.background.summary
-    fixed = estimate_tokens(agent.system_prompt + (summaries.render(summary) if summary else "")) + tool_tokens(tools)
-    return agent.models.chat.context_size - agent.models.chat.max_reply_tokens - fixed
+
+def _fixed_parts(context: Context, brief: Brief) -> tuple[str, list[dict[str, Any]]]:
+    agent = context.agent
+    tools = offered_tools(agent, context.snapshot.memory, brief["tools"])
+    return system_prompt(brief["instructions"] or agent.instructions), tools
+
+
+def room_for_turns(context: Context, brief: Brief) -> int:
+    model, summary = context.agent.models.chat, context.snapshot.summary
+    system, tools = _fixed_parts(context, brief)
+    fixed = estimate_tokens(system + (summaries.render(summary) if summary else "")) + tool_tokens(tools)
+    return model.context_size - model.max_reply_tokens - fixed
 
 
 def text_of(message: Message) -> str:
@@ -33,19 +45,20 @@ def text_of(message: Message) -> str:
 
 
 class TurnPrompt:
-    def __init__(self, context: Context, brief: Brief, turns: list[window.Turn], squeeze: int | None = None) -> None:
+    def __init__(
+        self, context: Context, brief: Brief, known: Known, turns: list[window.Turn], squeeze: int | None = None
+    ) -> None:
         """`squeeze` caps the tokens of all turns together, after the provider has refused a longer prompt."""
         agent = context.agent
         self._screen = agent.models.chat.screen
         # Every text in the prompt that could be left out, should the provider's filter refuse it.
         self.texts: list[str] = []
-        self.context_size = agent.models.chat.context_size
-        self.system = agent.system_prompt
-        self.tools = offered_tools(agent, context.memory_mode, brief["tools"])
-        self.summary = self._summary(context.background.summary)
-        self.block = self._block(context, brief, turns)
+        self.brief, self.known = brief, known
+        self.system, self.tools = _fixed_parts(context, brief)
+        self.summary = self._summary(context.snapshot.summary)
+        self.block = self._block(context, brief, known, turns)
 
-        room = room_for_turns(context, self.tools)
+        room = room_for_turns(context, brief)
         self.budget = window.earlier_budget(room if squeeze is None else squeeze, agent.settings.window_tokens)
         room -= estimate_tokens(self.block)
         self.shown = window.fit(turns, room if squeeze is None else min(room, squeeze), self.budget)
@@ -79,13 +92,29 @@ class TurnPrompt:
             starts.append(len(self.messages))
             # A refused message that got no answer is best not there at all.
             if len(turn) > 1 or not turn[0].get("refused"):
-                self.messages += [for_model(self.screened(message)) for message in turn]
+                self.messages += map(self._shown, turn)
         starts.append(len(self.messages))
         opening = for_model(opening)
         self.messages.append({**opening, "content": f"{self.block}\n\n{opening['content']}"})
-        self.messages += [for_model(self.screened(message)) for message in steps]
+        for message in steps:
+            self._after_a_reply(message["role"] == "assistant")
+            self.messages.append(self._shown(message))
+        self._after_a_reply(True)
         # Where the last turn's prefix ended, where the next turn's will, and where this turn's next step begins.
         self.cache_points = [*starts[-2:], len(self.messages)]
+
+    def _after_a_reply(self, model_speaks: bool) -> None:
+        """A node of the user's own may have spoken in this turn, and a model cannot answer a reply."""
+        if model_speaks and self.messages[-1]["role"] == "assistant":
+            self.messages.append(Message(id="", role="user", content=_GO_ON, at=""))
+
+    def _shown(self, message: Message) -> Message:
+        message = self.screened(message)
+        if "aside" in message:
+            message = {**message, "role": "user", "content": f"{_ASIDE}\n{message['content']}"}
+        elif "carried" in message and message["role"] == "tool":
+            message = {**message, "content": f"{_CARRIED}\n{message['content']}"}
+        return for_model(message)
 
     def _passes(self, text: str) -> bool:
         if allowed := self._screen.allows(text):
@@ -99,8 +128,11 @@ class TurnPrompt:
         text = self._lines(summaries.render(summary)) if summary else ""
         return text and summary_block(text)
 
-    def _block(self, context: Context, brief: Brief, turns: list[window.Turn]) -> str:
-        background, openings = context.background, [turn[0] for turn in turns]
-        lessons = (background.lessons or "") if context.memory_mode != "off" else ""
-        zone = ZoneInfo(background.timezone or "UTC")
-        return latest_block(openings, zone, context.recollection, lessons, brief["steps"], self._lines)
+    def _block(self, context: Context, brief: Brief, known: Known, turns: list[window.Turn]) -> str:
+        openings, zone = [turn[0] for turn in turns], ZoneInfo(context.snapshot.timezone or "UTC")
+        block = latest_block(openings, zone, known.memories, known.lessons, brief["steps"], self._lines)
+        if (given := request_context(openings[-1])) and (data := self._lines(json.dumps(given, ensure_ascii=False))):
+            # A block of its own, since JSON's escapes keep anything in it from closing one.
+            escaped = data.replace("<", "\\u003c")
+            return f"<context>\n{_REQUEST}\n{escaped}\n</context>\n{block}"
+        return block

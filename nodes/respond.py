@@ -1,7 +1,6 @@
 """Settle the reply: pass it, or hold it for a person."""
 
 import json
-from typing import Any
 
 import structlog
 from langgraph.runtime import Runtime
@@ -9,12 +8,13 @@ from pydantic import BaseModel, Field
 
 from ..infra.messages import Message, now
 from ..models import ModelError
+from ..tools.hooks import Hold, HookFailed
 from . import window
 from .context import Context
-from .events import PlanChanged, text_events
+from .events import PlanChanged, tell
 from .prompt import TurnPrompt
 from .retrieve import current_brief
-from .state import Held, State
+from .state import Held, State, Update
 
 log = structlog.get_logger()
 
@@ -33,49 +33,64 @@ class Review(BaseModel):
     score: float = Field(ge=0, le=1)
 
 
-async def respond(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
+async def respond(state: State, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    update: dict[str, Any] = {}
+    update = Update()
     message = state.get("unreleased")
     if held := state.get("held"):
         if "answer" not in held:
-            return {}
-        message = Message(
-            id=context.next_message_id(), role="assistant", content=held["answer"], at=now(), author="operator"
-        )
+            return update
+        message_id = context.next_id(state["messages"])
+        message = Message(id=message_id, role="assistant", content=held["answer"], at=now(), author="operator")
     elif message:
-        review = await _review(state, context, message)
-        if review is None or review.score < context.agent.settings.review_threshold:
-            note = f"Scored {review.score:.2f}: {review.reason}" if review else "The reviewer did not answer."
-            return {"unreleased": None, "held": Held(reason=_HELD_BY_REVIEW, draft=message["content"], note=note)}
+        checked = await _checked(state, context, message["content"])
+        if not isinstance(checked, str):
+            return {"unreleased": None, "held": checked}
+        message = Message(message, content=checked)
     if message:
-        for event in text_events(message):
-            context.emit(event)
-        context.add(message)
-        update = {"messages": [message], "unreleased": None, "held": None}
+        # The server stores an operator's answer before it resumes the graph, so that no stop can lose it.
+        if context.unstored([message]):
+            tell(context.emit, message)
+        update = Update(messages=[message], unreleased=None, held=None)
     if state.get("steps"):
-        update["steps"] = context.plan = []
+        update["steps"] = []
         context.emit(PlanChanged(event="plan", steps=[]))
     return update
 
 
-async def _review(state: State, context: Context, draft: Message) -> Review | None:
-    agent = context.agent
+async def _checked(state: State, context: Context, text: str) -> str | Held:
+    """The text that may go out, by the reply hooks and then the reviewer."""
+    settings = context.agent.settings
+    hooked = await context.agent.toolbox.hooks.reply(text, context.caller.tool_context())
+    if isinstance(hooked, Hold):
+        if not settings.handoff:
+            raise HookFailed("A reply hook held the reply, but no operator is there to take it. Set `handoff = true`.")
+        return Held(reason=_HELD_BY_REVIEW, draft=hooked.text, note=hooked.reason)
+    if not settings.review:
+        return hooked
+    review = await _review(state, context, hooked)
+    if review and review.score >= settings.review_threshold:
+        return hooked
+    note = f"Scored {review.score:.2f}: {review.reason}" if review else "The reviewer did not answer."
+    return Held(reason=_HELD_BY_REVIEW, draft=hooked, note=note)
+
+
+async def _review(state: State, context: Context, draft: str) -> Review | None:
+    reviewer = context.agent.models.reviewer
     turns = window.split_into_turns(context.conversation(state["messages"]))
-    shown = window.fit(turns, agent.models.reviewer.context_size // 3, 2000)
-    prompt = TurnPrompt(context, await current_brief(state, context, turns), turns)
+    prompt = TurnPrompt(context, *await current_brief(state, context, turns), turns)
     case = {
-        "instructions": agent.system_prompt,
+        "instructions": prompt.system,
         "known": prompt.summary + prompt.block,
         "conversation": [
             {key: value for key, value in message.items() if key in ("role", "content", "tool_calls", "status")}
-            for turn in shown
+            for turn in window.fit(turns, reviewer.context_size // 3, 2000)
             for message in map(prompt.screened, turn)
         ],
-        "draft": draft["content"],
+        "draft": draft,
     }
     try:
-        return await agent.models.reviewer.structured(REVIEWER, json.dumps(case, ensure_ascii=False), Review)
+        return await reviewer.structured(REVIEWER, json.dumps(case, ensure_ascii=False), Review)
     except ModelError as error:
         log.warning("review failed, so the reply is held", code=error.code)
         return None

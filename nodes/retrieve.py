@@ -1,8 +1,10 @@
-"""Load what the model should know about this user, and choose the turn's tools. No model call."""
+"""Load what the model should know about this user, and settle the turn's instructions and tools. No model call."""
 
+import json
+import re
 import time
-from dataclasses import replace
 from datetime import datetime
+from functools import reduce
 from typing import Any
 
 from langgraph.runtime import Runtime
@@ -15,58 +17,96 @@ from .context import Context
 from .events import MemoriesRecalled
 from .own_tools import offered_tools
 from .prompt import room_for_turns
-from .state import Brief, State
+from .state import Brief, Known, State, Update
+
+_CLAIM = re.compile(r"\{\{\s*claims\.([^\s{}]+)\s*\}\}")
+_LONGEST_CLAIM = 200
 
 
-async def retrieve(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
+async def retrieve(state: State, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    # The server has put it there already, in case the run is stopped before the graph starts. Studio has not.
-    context.new_messages[:] = state["messages"][-1:]
-    steps = state.get("steps", context.background.plan)
-    brief = await _new_brief(context, window.split_into_turns(context.conversation(state["messages"])), steps)
-    if found := context.recollection:
+    steps = state.get("steps", context.snapshot.plan)
+    brief, known = await _new_brief(context, window.split_into_turns(context.conversation(state["messages"])), steps)
+    if found := known.memories:
         items = [{**item.as_json(), "standing": True} for item in found.profile]
         context.emit(MemoriesRecalled(event="memory", items=[item.as_json() for item in found.items] + items))
-    return {"steps": steps, "brief": brief}
+    return {"steps": steps, "brief": brief, "known": known, "transfer_to": None}
 
 
-async def current_brief(state: State, context: Context, turns: list[window.Turn]) -> Brief:
-    """The turn's brief, with its memories in the context. After a pause, the graph does not pass through `retrieve`."""
+async def current_brief(state: State, context: Context, turns: list[window.Turn]) -> tuple[Brief, Known]:
+    """After a pause, the graph does not pass through `retrieve`, and the state has lost what was recalled."""
     brief = state.get("brief")
-    if brief is None or brief["message_id"] != turns[-1][0]["id"]:
-        # The user has written again while an operator decided.
+    # The user may have written again while an operator decided, or the model may have proved to take less.
+    if (
+        not brief
+        or brief["message_id"] != turns[-1][0]["id"]
+        or brief["context_size"] > context.agent.models.chat.context_size
+    ):
         return await _new_brief(context, turns, state.get("steps", []))
-    if context.recollection is None and context.memory_mode != "off":
-        agent, caller, background = context.agent, context.caller, context.background
-        context.recollection = await agent.memory.recall.recollect(
-            caller.user_id, brief["profile"], brief["items"], background.memory_version
-        )
-        if background.lessons:
-            lessons = await lessons_before(agent.db, caller, [message["id"] for message in turns[-1]])
-            context.background = replace(background, lessons=lessons)
-    return brief
+    if known := state.get("known"):
+        return brief, known
+    agent, caller, snapshot = context.agent, context.caller, context.snapshot
+    if snapshot.memory == "off":
+        return brief, Known()
+    found = await agent.memory.recall.recollect(
+        caller.user_id, brief["profile"], brief["items"], snapshot.memory_version
+    )
+    lessons = snapshot.lessons and await lessons_before(agent.db, caller, [message["id"] for message in turns[-1]])
+    return brief, Known(found, lessons)
 
 
-async def _new_brief(context: Context, turns: list[window.Turn], steps: list[dict[str, Any]]) -> Brief:
-    """Recalled text stays in the context: a checkpoint would keep it after the user has had it forgotten."""
-    agent, conversation = context.agent, [message for turn in turns for message in turn]
-    tools = offered_tools(agent, context.memory_mode)
-    chosen = await agent.tool_chooser.choose(tools, conversation, agent.models.chat.context_size // 2)
-    brief = Brief(message_id=turns[-1][0]["id"], profile=[], items=[], steps=steps, tools=chosen)
+async def _new_brief(context: Context, turns: list[window.Turn], steps: list[dict[str, Any]]) -> tuple[Brief, Known]:
+    agent, snapshot, conversation = context.agent, context.snapshot, [message for turn in turns for message in turn]
+    brief = Brief(
+        message_id=turns[-1][0]["id"],
+        profile=[],
+        items=[],
+        steps=steps,
+        tools=await _tools(context, conversation),
+        instructions=await _instructions(context),
+        context_size=agent.models.chat.context_size,
+    )
     asked = last_user_message(conversation)
-    if asked is None or context.memory_mode == "off":
-        return brief
-    room = room_for_turns(context, offered_tools(agent, context.memory_mode, chosen))
+    if asked is None or snapshot.memory == "off":
+        return brief, Known()
+    room = room_for_turns(context, brief)
     shown = window.fit(turns, room, window.earlier_budget(room, agent.settings.window_tokens))
     began = time.perf_counter()
-    found = context.recollection = await agent.memory.retrieve(
+    found = await agent.memory.retrieve(
         context.caller.user_id,
         asked["content"],
-        version=context.background.memory_version,
+        agent=agent.name,
+        version=snapshot.memory_version,
         thread=context.caller.thread,
         window_since=datetime.fromisoformat(shown[0][0]["at"]),
-        timezone=context.background.timezone,
+        timezone=snapshot.timezone,
     )
     metrics.RETRIEVAL.observe(time.perf_counter() - began)
     brief["profile"], brief["items"] = [item.id for item in found.profile], [item.id for item in found.items]
-    return brief
+    return brief, Known(found, snapshot.lessons)
+
+
+async def _tools(context: Context, conversation: list[Any]) -> list[str] | None:
+    agent = context.agent
+    withheld = await agent.toolbox.withheld_from(context.caller)
+    tools = [tool for tool in offered_tools(agent, context.snapshot.memory) if tool["function"]["name"] not in withheld]
+    chosen = await agent.tool_chooser.choose(tools, conversation, agent.models.chat.context_size // 2)
+    return chosen or ([tool["function"]["name"] for tool in tools] if withheld else None)
+
+
+async def _instructions(context: Context) -> str | None:
+    agent, caller = context.agent, context.caller
+    text = _CLAIM.sub(lambda found: _claim_as_data(caller.claims, found[1]), agent.instructions)
+    if agent.toolbox.hooks.has_instructions:
+        text = await agent.toolbox.hooks.instructions(text, caller.tool_context())
+    return None if text == agent.instructions else text
+
+
+def _claim_as_data(claims: dict[str, Any], path: str) -> str:
+    """As JSON, on one line: users choose their own names, and one must not read as an instruction."""
+    steps = [path] if path in claims else path.split(".")
+    value = reduce(lambda found, step: found.get(step) if isinstance(found, dict) else None, steps, claims)
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > _LONGEST_CLAIM:
+        text = json.dumps(str(value)[:_LONGEST_CLAIM], ensure_ascii=False)
+    return text.replace("<", "\\u003c").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")

@@ -1,19 +1,26 @@
-"""The graph's state: the turn at hand, as plain JSON. Earlier turns are read from the transcript."""
+"""The graph's state: the turn at hand, as plain JSON. Earlier turns are read from the transcript.
+
+A node's whole effect on the turn is the update that it returns. The runtime commits the state when the graph ends or
+pauses.
+"""
 
 import uuid
+from dataclasses import dataclass
 from typing import Annotated, Any, NotRequired
 
 from langchain_core.messages import convert_to_messages
+from langgraph.channels import UntrackedValue
 from typing_extensions import TypedDict
 
 from ..infra.messages import Message, now
 from ..infra.text import storable
+from ..memory import Recollection
 
 
 class Held(TypedDict):
     """A reply that waits for a person."""
 
-    # The user may be shown the reason, but never the draft or the reviewer's note.
+    # The user may be shown the reason, but never the draft or the note.
     reason: str
     draft: str
     note: NotRequired[str]
@@ -31,12 +38,30 @@ class Brief(TypedDict):
     items: list[str]
     # The plan as it was then. Later changes are in the turn's own calls.
     steps: list[dict[str, Any]]
-    # The names of the tools, where there are too many to offer all.
+    # The names of the tools and the instructions, where they differ from the agent's usual ones.
     tools: list[str] | None
+    instructions: str | None
+    # The size of the model's context, for which the tools were chosen.
+    context_size: int
 
 
-def _append(messages: list[Message], new: Any) -> list[Message]:
-    return [*messages, *(_as_ours(message) for message in (new if isinstance(new, list) else [new]))]
+@dataclass(frozen=True)
+class Known:
+    """The text behind a brief."""
+
+    memories: Recollection | None = None
+    lessons: str = ""
+
+    def reasons(self) -> dict[str, str]:
+        """Why each memory is in the prompt, by its id."""
+        found = self.memories
+        return {item.id: item.why for item in (*found.items, *found.profile)} if found else {}
+
+
+def add_messages(messages: list[Message], new: Any) -> list[Message]:
+    """A message with a known id takes that one's place."""
+    added = [_as_ours(message) for message in (new if isinstance(new, list) else [new])]
+    return list({message["id"]: message for message in (*messages, *added)}.values())
 
 
 def _as_ours(message: Any) -> Message:
@@ -48,16 +73,32 @@ def _as_ours(message: Any) -> Message:
 
 
 class Input(TypedDict):
-    messages: Annotated[list[Message], _append]
+    messages: Annotated[list[Message], add_messages]
 
 
-class State(Input):
-    brief: NotRequired[Brief]
+class Outputs(TypedDict, total=False):
+    brief: Brief
+    # Never checkpointed, or it would outlive the user's wish to have it forgotten.
+    known: Annotated[Any, UntrackedValue]
     # One for each call of the last message: what policy ruled, and what a person decided, if one was asked.
-    rulings: NotRequired[list[Any]]
-    decisions: NotRequired[list[dict[str, Any] | None]]
-    # In review mode, the reply that `respond` has yet to release.
-    unreleased: NotRequired[Message | None]
-    held: NotRequired[Held | None]
+    rulings: list[Any]
+    decisions: list[dict[str, Any] | None]
+    # The reply that `respond` has yet to check and release.
+    unreleased: Message | None
+    held: Held | None
     # The agent's plan for work of several steps.
-    steps: NotRequired[list[dict[str, Any]]]
+    steps: list[dict[str, Any]]
+    # The agent that is to answer in this one's place.
+    transfer_to: str | None
+    # The `seq` up to which the thread's summary is due.
+    summarize_through: int | None
+    # What memory is to take of this turn: `Remembered` in memory/memory.py.
+    remembered: Any
+
+
+class State(Input, Outputs):
+    pass
+
+
+class Update(Outputs, total=False):
+    messages: list[Message]

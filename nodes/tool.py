@@ -1,24 +1,27 @@
-"""Run the calls of the last message."""
-
-from typing import Any
+"""Run the calls that `plan` has chosen."""
 
 from langgraph.runtime import Runtime
 
+from ..infra.messages import with_unanswered_calls
 from .context import Context
-from .events import PlanChanged
-from .own_tools import PLAN_TOOL
-from .state import State
+from .events import PlanChanged, tell
+from .own_tools import PLAN_TOOL, TRANSFER_TOOL
+from .state import State, Update
 
 
-async def tool(state: State, runtime: Runtime[Context]) -> dict[str, Any]:
+async def tool(state: State, runtime: Runtime[Context]) -> Update:
     context = runtime.context
-    message = state["messages"][-1]
+    message = with_unanswered_calls(state["messages"])
+    assert message, "`tool` runs only after `plan` has made a call"
+    rulings, decisions = state.get("rulings", []), state.get("decisions", [])
     results = await context.agent.toolbox.run(
-        message, state.get("rulings", []), state.get("decisions", []), context.caller, context.add
+        message, rulings, decisions, context.caller, lambda result: tell(context.emit, result)
     )
-    update: dict[str, Any] = {"messages": results, "rulings": [], "decisions": []}
+    update = Update(messages=results, rulings=[], decisions=[])
     for call, result in zip(message.get("tool_calls", []), results, strict=True):
-        if call["name"] == PLAN_TOOL and result.get("status") == "ok":
-            update["steps"] = context.plan = call["args"]["steps"]
+        if result.get("status") == "ok" and call["name"] == PLAN_TOOL:
+            update["steps"] = call["args"]["steps"]
             context.emit(PlanChanged(event="plan", steps=update["steps"]))
+        elif result.get("status") == "ok" and call["name"] == TRANSFER_TOOL and context.agent.settings.transfer_to:
+            update["transfer_to"] = call["args"]["agent"]
     return update

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from ..infra.messages import Message
+from ..infra.messages import Message, opens_turn
 from ..infra.text import estimate_tokens
 
 Turn = list[Message]
@@ -18,7 +18,7 @@ def split_into_turns(messages: list[Message]) -> list[Turn]:
     for message in messages:
         if message["role"] == "tool":
             continue
-        if message["role"] != "assistant" or not turns:
+        if opens_turn(message) or not turns:
             turns.append([])
         turns[-1].append(message)
         for call in message.get("tool_calls", ()):

@@ -1,1 +1,1 @@
-"""The life of a run: admitted, executed, committed, and read by whoever listens."""
+"""Conversations and the runs that answer them, with no knowledge of HTTP. `Conversations` is the way in."""

@@ -1,9 +1,9 @@
-"""The checks that come before a run: limits, repeats and the thread's state."""
+"""The checks that come before a run: limits, repeats, the caller's agents and the thread's state."""
 
 import hashlib
 import json
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
 from psycopg.types.json import Jsonb
@@ -12,43 +12,57 @@ from ..infra.errors import Refusal, not_found
 from ..infra.messages import Message
 from ..infra.postgres import Queries
 from ..nodes.context import Snapshot
-from .commit import Interrupt
-from .lease import Claim, Invocation, ThreadKey
+from .lease import Invocation, Lease, ThreadKey
 
 
 @dataclass(frozen=True)
 class RunRequest:
-    """A user's request on one of their threads."""
+    """A user's request on one of their threads. `Conversations.request` makes one."""
 
     user: str
     thread_id: str
-    claims: dict[str, Any]
+    claims: dict[str, Any] = field(default_factory=dict)
     # None if the caller has counted this request already.
-    per_minute: int | None
+    per_minute: int | None = None
     idempotency_key: str | None = None
     # What a repeat with the same key must also have.
     body: Any = None
+    # The agent of a new thread, and for each of the server's agents whether this caller may use it.
+    agent: str | None = None
+    agents: dict[str, bool] = field(default_factory=dict)
+    project: str = ""
 
     @property
     def hash(self) -> str | None:
         return self.idempotency_key and hashlib.sha256(json.dumps(self.body, sort_keys=True).encode()).hexdigest()[:32]
 
-    def for_sql(self) -> dict[str, Any]:
+    def for_sql(self, **more: Any) -> dict[str, Any]:
         return {
             "user": self.user,
             "thread": self.thread_id,
             "claims": self.claims,
             "key": self.idempotency_key,
             "per_minute": self.per_minute,
+            "agent": self.agent,
+            "allowed": [name for name, allowed in self.agents.items() if allowed],
+            "project": self.project,
+            **more,
         }
+
+    def require_agent(self, name: str) -> None:
+        if name not in self.agents:
+            raise Refusal(404, "agent_not_found", f"This server has no agent {name[:50]!r}.")
+        if not self.agents[name]:
+            raise Refusal(403, "agent_not_allowed", f"You may not use the agent {name}.")
 
 
 class Admission(TypedDict):
     thread: int
+    agent: NotRequired[str]
     status: NotRequired[str]
     # The earlier run with the same idempotency key.
     repeats: NotRequired[str]
-    background: NotRequired[dict[str, Any]]
+    snapshot: NotRequired[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -57,17 +71,27 @@ class Started:
     run: str
 
 
-def admitted(ask: RunRequest, answer: dict[str, Any]) -> Admission:
+async def admit(tx: Queries, request: RunRequest, **more: Any) -> Admission:
+    """Lock the user, and count their request. With a `title`, a thread that does not exist is made."""
+    return admitted(request, await tx.value("select admit(%s)", [request.for_sql(**more)]))
+
+
+def admitted(request: RunRequest, answer: dict[str, Any]) -> Admission:
     """Turn the answer of the SQL function `admit` into a refusal, where it is one."""
-    if answer.get("over") == "rate":
-        message = f"This user has begun {ask.per_minute} runs within a minute, which is the limit."
-        raise Refusal(429, "rate_limited", message, retry_after=60 - int(time.time() % 60))
-    if answer.get("over") == "budget":
-        message = "This user's token budget for today is used up."
-        raise Refusal(429, "budget_exceeded", message, retry_after=86400 - int(time.time() % 86400))
-    if answer["thread"] is None:
+    match answer.get("over"):
+        case "rate":
+            message = f"This user has begun {request.per_minute} runs within a minute, which is the limit."
+            raise Refusal(429, "rate_limited", message, retry_after=60 - int(time.time() % 60))
+        case "budget":
+            message = "This user's token budget for today is used up."
+            raise Refusal(429, "budget_exceeded", message, retry_after=86400 - int(time.time() % 86400))
+        case "agent":
+            request.require_agent(answer["agent"])
+        case "project":
+            raise Refusal(409, "other_project", "This thread is in the middle of another project's work. Go on there.")
+    if answer["thread"] is None and request.thread_id:
         raise not_found("thread")
-    if "repeats" in answer and answer["hash"] != ask.hash:
+    if "repeats" in answer and answer["hash"] != request.hash:
         raise key_reused()
     return Admission(**answer)
 
@@ -93,25 +117,23 @@ async def lock_thread(tx: Queries, thread: int) -> ThreadKey | None:
     return ThreadKey(thread, row["user_id"], row["name"]) if row else None
 
 
-async def open_interrupts(db: Queries, thread: int) -> dict[str, Interrupt]:
-    """By kind. An approval whose deadline has passed is open until it has been closed as expired."""
-    rows = await db.rows("select to_jsonb(i) as i from interrupts i where thread = %s and closed_at is null", [thread])
-    return {row["i"]["kind"]: row["i"] for row in rows}
-
-
-async def close_interrupt(tx: Queries, interrupt: Interrupt, by: str) -> None:
-    await tx.execute(
-        "update interrupts set closed_at = now(), closed_by = %s where id = %s",
-        [by, interrupt["id"]],
-    )
+async def live_run(db: Queries, thread: int) -> str | None:
+    return await db.value("select id from runs where thread = %s and status = 'running'", [thread])
 
 
 async def begin_run(
-    tx: Queries, thread: ThreadKey, run: str, leg: Invocation, stored: list[Message], ask: RunRequest | None = None
-) -> Claim:
-    """Claim a locked thread. Give the claim to the runner once the transaction has committed."""
-    if await tx.value("select id from runs where thread = %s and status = 'running'", [thread.id]):
+    tx: Queries,
+    thread: ThreadKey,
+    run: str,
+    invocation: Invocation,
+    stored: list[Message],
+    request: RunRequest | None = None,
+    turn: int | None = None,
+) -> Lease:
+    """Claim a locked thread, to answer its latest turn or to resume `turn`. Start the lease after the commit."""
+    if await live_run(tx, thread.id):
         raise thread_busy()
-    row = {"id": run, "leg": leg, "key": ask and ask.idempotency_key, "hash": ask and ask.hash}
-    background = await tx.value("select begin_run(%s, %s, %s)", [thread.id, row, Jsonb(stored)])
-    return Claim(run, thread, leg, Snapshot(**background), stored=stored)
+    row = {"id": run, "turn": turn, "invocation": invocation}
+    row |= {"key": request.idempotency_key, "hash": request.hash} if request else {}
+    snapshot = await tx.value("select begin_run(%s, %s, %s)", [thread.id, row, Jsonb(stored)])
+    return Lease(run, thread, invocation, Snapshot(**snapshot), stored=stored)

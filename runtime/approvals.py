@@ -1,25 +1,31 @@
 """Closing an approval: decided by its approver, or withdrawn without a decision. Each happens once, under a lock."""
 
-from datetime import UTC, datetime
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ..graph.agent import Agents
 from ..infra import metrics
 from ..infra.errors import Refusal
-from ..infra.messages import Message
+from ..infra.messages import Message, request_context
 from ..infra.postgres import Queries
-from ..nodes.agent import Agent
 from ..tools.caller import Caller
 from ..tools.decisions import UNANSWERED
-from .admission import RunRequest, Started, admitted, begin_run, close_interrupt, open_interrupts
-from .commit import Interrupt
-from .lease import Claim, Invocation, ThreadKey, new_id
-from .runner import Runner
+from ..tools.toolbox import Toolbox
+from .admission import RunRequest, begin_run
+from .interrupts import Interrupt, close_interrupt, is_overdue
+from .lease import Invocation, Lease, ThreadKey, new_id
 
 Withdrawal = Literal["superseded", "cancel", "expiry", "takeover"]
 
 
-def is_overdue(interrupt: Interrupt) -> bool:
-    return datetime.fromisoformat(interrupt["expires_at"]) <= datetime.now(UTC)
+@dataclass(frozen=True)
+class Value:
+    """An answer to the user's own `interrupt()`, which may be any JSON, null too."""
+
+    value: Any
+
+
+Answer = list[dict[str, Any]] | Value
 
 
 def not_pending() -> Refusal:
@@ -28,65 +34,88 @@ def not_pending() -> Refusal:
     )
 
 
-async def resume(runner: Runner, ask: RunRequest, interrupt_id: str, decisions: list[dict[str, Any]]) -> Started:
-    """A user's decisions."""
-    runner.require_room()
-    async with runner.agent.db.transaction() as tx:
-        admission = admitted(ask, await tx.value("select admit(%s)", [ask.for_sql()]))
-        thread = ThreadKey(admission["thread"], ask.user, ask.thread_id)
-        if "repeats" in admission:
-            return Started(thread.id, admission["repeats"])
-        approval = (await open_interrupts(tx, thread.id)).get("approval")
-        if approval is None or approval["id"] != interrupt_id:
-            raise not_pending()
-        if approval["approver"] != "user":
-            raise Refusal(403, "operator_required", "An operator must decide this approval.")
-        claim = await decide(runner.agent, tx, thread, approval, decisions, "user", ask)
-    runner.start(claim)
-    return Started(thread.id, claim.run)
+async def check(
+    agents: Agents,
+    db: Queries,
+    thread: ThreadKey,
+    approval: Interrupt,
+    answer: Answer,
+    claims: dict[str, Any] | None = None,
+) -> None:
+    """Raise unless the approval may be answered so. It may run the user's code, so call it outside a transaction."""
+    details, actions = approval["details"], len(approval["event"]["action_requests"])
+    if isinstance(answer, Value):
+        if "question" not in details:
+            raise Refusal(422, "invalid_request", "This approval is for tool calls. Send `decisions`, not `value`.")
+    elif len(answer) != actions:
+        raise Refusal(
+            422, "invalid_request", f"Send one decision for each action, in order: {actions}, not {len(answer)}."
+        )
+    elif "question" not in details:
+        toolbox, caller = await _tools_for(agents, db, thread, approval)
+        caller = caller if claims is None else replace(caller, claims=claims)
+        for index, decision in zip(details["calls"], answer, strict=True):
+            await toolbox.check_decision(details["rulings"][index], decision, approval["approver"], caller)
+    elif answer[0]["type"] == "edit":
+        raise Refusal(422, "invalid_decision", "Approve or reject this question, or answer it with `value`.")
 
 
 async def decide(
-    agent: Agent,
+    agents: Agents,
     tx: Queries,
     thread: ThreadKey,
     approval: Interrupt,
-    decisions: list[dict[str, Any]],
+    answer: Answer,
     by: str,
-    ask: RunRequest | None = None,
-) -> Claim:
+    request: RunRequest | None = None,
+) -> Lease:
+    """Resume the turn with an answer that `check` has passed."""
     details = approval["details"]
     if is_overdue(approval):
         raise not_pending()
-    if len(decisions) != len(details["calls"]):
-        message = f"Send one decision for each action, in order: {len(details['calls'])}, not {len(decisions)}."
-        raise Refusal(422, "invalid_request", message)
-    # Tools act for the user, whoever approves.
-    claims = await tx.value("select claims from threads where id = %s", [thread.id])
-    caller = Caller(thread.user, thread.name, thread.id, claims, None, 0)
-    for index, decision in zip(details["calls"], decisions, strict=True):
-        agent.toolbox.check_decision(details["rulings"][index], decision, approval["approver"], caller)
-    decisions = [{**decision, "by": by} for decision in decisions]
-    await _record(agent, tx, caller, approval, decisions, by)
-    leg = Invocation(number=0, memory=details["memory"], resume={"decisions": decisions}, paused=details["message"])
-    return await begin_run(tx, thread, new_id(), leg, [], ask)
+    if isinstance(answer, Value) or "question" in details:
+        resume = {details["question"]: answer.value if isinstance(answer, Value) else answer[0]["type"] == "approve"}
+    else:
+        resume = {"decisions": [{**decision, "by": by} for decision in answer]}
+        await _record(agents, tx, thread, approval, resume["decisions"], by)
+    await close_interrupt(tx, approval, by, resumes=True)
+    invocation = Invocation(number=0, resume=resume, paused=details["message"])
+    return await begin_run(tx, thread, new_id(), invocation, [], request, approval.get("turn"))
 
 
-async def withdraw(agent: Agent, tx: Queries, thread: ThreadKey, approval: Interrupt, by: Withdrawal) -> list[Message]:
+async def withdraw(
+    agents: Agents, tx: Queries, thread: ThreadKey, approval: Interrupt, by: Withdrawal
+) -> list[Message]:
     """Returns the results that the caller must store, since no call may stay unanswered."""
     details = approval["details"]
-    caller = Caller(thread.user, thread.name, thread.id, {}, None, 0)
-    await _record(agent, tx, caller, approval, [{"type": "reject", "by": by} for _ in details["calls"]], by)
-    return await agent.toolbox.settle(tx, thread.id, details["message"], UNANSWERED[by])
+    if "calls" in details:
+        await _record(agents, tx, thread, approval, [{"type": "reject", "by": by} for _ in details["calls"]], by)
+    await close_interrupt(tx, approval, by)
+    if not details["message"]:
+        return []
+    toolbox, _ = await _tools_for(agents, tx, thread, approval)
+    return await toolbox.settle(tx, thread.id, details["message"], UNANSWERED[by])
 
 
 async def _record(
-    agent: Agent, tx: Queries, caller: Caller, approval: Interrupt, decisions: list[dict[str, Any]], by: str
+    agents: Agents, tx: Queries, thread: ThreadKey, approval: Interrupt, decisions: list[dict[str, Any]], by: str
 ) -> None:
-    details = approval["details"]
+    details, (toolbox, caller) = approval["details"], await _tools_for(agents, tx, thread, approval)
     decided = dict(zip(details["calls"], decisions, strict=True))
     aligned = [decided.get(index) for index in range(len(details["rulings"]))]
-    await agent.toolbox.record_decisions(tx, caller, details["message"]["id"], details["rulings"], aligned, by)
-    await close_interrupt(tx, approval, by)
+    await toolbox.record_decisions(tx, caller, details["message"]["id"], details["rulings"], aligned, by)
     for decision in decisions:
         metrics.DECISIONS.labels(by if by in UNANSWERED else decision["type"]).inc()
+
+
+async def _tools_for(agents: Agents, db: Queries, thread: ThreadKey, approval: Interrupt) -> tuple[Toolbox, Caller]:
+    """Tools act for the user, whoever approves."""
+    [row] = await db.rows(
+        """select claims, agent, (select message from transcript where turn = %s order by seq limit 1) as opening
+           from threads where id = %s""",
+        [approval.get("turn"), thread.id],
+    )
+    given = request_context(row["opening"]) if row["opening"] else {}
+    caller = Caller(thread.user, thread.name, thread.id, row["claims"], agent=row["agent"], context=given)
+    # Closing an approval must work even if its agent has been taken out of the settings.
+    return agents.by_name.get(row["agent"], agents.default).toolbox, caller

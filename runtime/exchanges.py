@@ -1,22 +1,21 @@
-"""Bringing a thread in line with a client's history, and sending it the new message. Nothing is stored twice."""
+"""For clients that resend their history: bringing a thread in line with it, and sending it the new message."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
+from ..infra.errors import Refusal
 from ..infra.messages import Message, now
 from ..infra.postgres import Queries
-from ..memory.facts import FactWriter
-from ..memory.forgetting import hide_turns
-from ..server.protocols.history import History, Said
-from . import turns
-from .admission import RunRequest, Started, admitted, begin_run, thread_busy, title_of
-from .approvals import is_overdue
-from .lease import Claim, Invocation, ThreadKey, new_id
+from .admission import RunRequest, Started, admit, thread_busy, title_of
+from .client_history import History, Said
+from .conversations import Conversations, NewMessage
+from .interrupts import is_overdue
+from .lease import Lease, ThreadKey, new_id
 from .matching import Exchange, Match, match
-from .runner import Runner
 
 # As many as a run ever reads.
 _MOST_EARLIER_MESSAGES = 400
@@ -34,45 +33,131 @@ class Entered:
     joined: bool = False
 
 
-async def count_request(db: Queries, ask: RunRequest, budget: int | None) -> RunRequest:
-    """Lock the user, and hold them to the limits of a run. Returns an ask that is not counted again."""
-    answer = await db.value("select admit(%s)", [{**ask.for_sql(), "key": None, "budget": budget}])
-    admitted(ask, answer | {"thread": 0})
-    return replace(ask, per_minute=None)
+class Exchanges:
+    def __init__(self, conversations: Conversations) -> None:
+        self._conversations = conversations
+        self._runner = conversations.runner
+        self._db = conversations.agents.db
 
+    async def send(self, request: RunRequest, history: History, *, may_supersede: bool = True) -> Entered:
+        """Nothing is stored twice. Without `may_supersede`, no run starts while an approval waits for the user."""
+        self._runner.require_room()
+        texts = await self._screened(request, history)
+        for _ in range(3):
+            async with self._db.transaction() as tx:
+                request = await self._conversations.count(request, tx)
+                found = await match(tx, request.user, history)
+                title = title_of(texts.get(history.said[history.questions[0]].text, texts[history.text]))
+                thread = await _thread(tx, request, history, found, title)
+                again = found.repeats
+                boundary = again.boundary if again else found.continues and found.continues.next_boundary
+                [state] = await tx.rows("select * from state_after(%s, %s)", [thread.id, boundary])
+                if again and again.run and _still_stands(again, found.retry, state):
+                    return Entered(thread, Started(thread.id, again.run), await _news(tx, again), joined=True)
+                if not state["running"]:
+                    if state["approval"] and not may_supersede and not is_overdue(state["approval"]):
+                        return Entered(thread, None, await _record(tx, thread, history, new_id()), state["approval"])
+                    # A retry of a run that failed needs a key of its own.
+                    key = history.key if history.key and not found.retry else new_id()
+                    request = replace(request, thread_id=thread.name, idempotency_key=key, body=history.text)
+                    lease, news = await self._make_way(tx, request, thread, history, found, state, texts)
+                    break
+            # Only a run whose message is being replaced is stopped.
+            if boundary is not None and not state["settled"]:
+                await self._runner.stop(thread.id, state["running"])
+            await self._runner.wait_for_end(thread.id, state["running"], 5)
+        else:
+            raise thread_busy()
+        if lease:
+            self._runner.start(lease)
+            return Entered(thread, Started(thread.id, lease.run), news)
+        started = await self._conversations.send_screened(request, NewMessage(texts[history.text]))
+        return Entered(thread, started, news, None if again else state["approval"])
 
-async def send(runner: Runner, ask: RunRequest, history: History, *, may_supersede: bool = True) -> Entered:
-    """Without `may_supersede`, no run starts on a thread that waits for the user's approval."""
-    runner.require_room()
-    settings, budget = runner.agent.settings, runner.agent.settings.daily_token_budget
-    for _ in range(3):
-        async with runner.agent.db.transaction() as tx:
-            ask = await count_request(tx, ask, budget)
-            found = await match(tx, ask.user, history)
-            thread = await _thread(tx, ask.user, history, found)
-            again = found.repeats
-            boundary = again.boundary if again else found.continues and found.continues.next_boundary
-            [state] = await tx.rows("select * from state_after(%s, %s)", [thread.id, boundary])
-            if again and again.run and _still_stands(again, found.retry, state):
-                return Entered(thread, Started(thread.id, again.run), await _news(tx, again), joined=True)
-            if not state["running"]:
-                if state["approval"] and not may_supersede and not is_overdue(state["approval"]):
-                    return Entered(thread, None, await record(tx, thread, history, new_id()), state["approval"])
-                # A retry of a run that failed needs a key of its own.
-                key = history.key if history.key and not found.retry else new_id()
-                ask = replace(ask, thread_id=thread.name, idempotency_key=key, body=history.text)
-                claim, news = await _make_way(tx, ask, thread, history, found, state, settings.max_message_chars)
-                break
-        # Only a run whose message is being replaced is stopped.
-        if boundary is not None and not state["settled"]:
-            await runner.stop(thread.id, state["running"])
-        await runner.wait_for_end(thread.id, state["running"], 5)
-    else:
-        raise thread_busy()
-    if claim:
-        runner.start(claim)
-    started = Started(thread.id, claim.run) if claim else await turns.send_message(runner, ask, history.text)
-    return Entered(thread, started, news, None if again else state["approval"])
+    async def _screened(self, request: RunRequest, history: History) -> dict[str, str]:
+        """What the message hooks make of each text of the user's that may be stored. A refused one is left out."""
+        if not self._conversations.screens_messages:
+            return {each.text: each.text for each in history.said}
+        found = await match(self._db, request.user, history)
+        known = found.repeats or found.continues
+        request = replace(request, thread_id=known.name if known else history.thread_id or "")
+        texts = {history.text: await self._conversations.screened(request, history.text)}
+        for each in [] if found.repeats else history.said[found.rest : -1][-_MOST_EARLIER_MESSAGES:]:
+            with suppress(Refusal):
+                texts[each.text] = (
+                    await self._conversations.screened(request, each.text) if each.role == "user" else each.text
+                )
+        return texts
+
+    async def _make_way(
+        self,
+        tx: Queries,
+        request: RunRequest,
+        thread: ThreadKey,
+        history: History,
+        found: Match,
+        state: DictRow,
+        texts: dict[str, str],
+    ) -> tuple[Lease | None, list[Message]]:
+        key = request.idempotency_key or ""
+        if again := found.repeats:
+            await tx.execute(
+                "update exchanges set key = %s where thread = %s and seq = %s", [key, thread.id, again.seq]
+            )
+            news, asked = await _news(tx, again), await _questions(tx, thread.id, again.boundary)
+            if again.run and not state["settled"] and asked and asked[-1]["content"] == texts[history.text]:
+                return await self._conversations.begin_again(tx, request, thread, new_id()), news
+            return None, news
+
+        earlier = history.said[found.rest : -1]
+        if (anchor := found.continues) and anchor.next_boundary is not None and not state["settled"]:
+            if asked := await _questions(tx, thread.id, anchor.next_boundary):
+                await self._conversations.take_back(tx, request, thread, asked[0]["id"], again=False)
+            await tx.execute("delete from exchanges where thread = %s and seq > %s", [thread.id, anchor.seq])
+        elif not anchor and await tx.value("select exists (select from messages where thread = %s)", [thread.id]):
+            earlier = []  # the client named a thread, which knows its own past
+        news = await _record(tx, thread, history, key)
+        longest = self._conversations.agents.settings.max_message_chars
+        kept = [each for each in earlier[-_MOST_EARLIER_MESSAGES:] if texts.get(each.text, "").strip()]
+        if kept:
+            rows = [_as_context(each, texts[each.text][:longest]) for each in kept]
+            await tx.execute("select append_messages(%s, null, %s)", [thread.id, Jsonb(rows)])
+        return None, news
+
+    async def note_answer(self, request: RunRequest, thread: ThreadKey, history: History, key: str) -> list[Message]:
+        """Note a request that only answers an approval. Returns the news for it."""
+        async with self._db.transaction() as tx:
+            # No budget: a user who has used it up may still decide.
+            await self._conversations.count(request, tx, budget=False)
+            return await _record(tx, thread, history, key)
+
+    async def approval_by_code(self, user: str, thread_name: str | None, code: str) -> DictRow | None:
+        return await self._db.row(
+            """select i.id, i.event, i.closed_at, i.thread, t.name from interrupts i join threads t on t.id = i.thread
+               where t.user_id = %s and t.name = coalesce(%s, t.name) and i.approver = 'user' and right(i.id, 6) = %s
+               order by i.seq desc limit 1""",
+            [user, thread_name, code],
+        )
+
+    async def users_approval(self, thread: int, named: list[str]) -> tuple[dict[str, Any] | None, bool]:
+        """The `approval` event with one of these ids or, failing that, the user's open one, and whether it is open."""
+        row = await self._db.row(
+            """select event, closed_at is null and expires_at > now() as is_open from interrupts
+               where thread = %s and approver = 'user' and (closed_at is null or id = any(%s))
+               order by id = any(%s) desc, seq desc limit 1""",
+            [thread, named, named],
+        )
+        return (row["event"], row["is_open"]) if row else (None, False)
+
+    async def thread_knowing(self, user: str, thread_name: str, last: Said | None) -> DictRow | None:
+        """The thread's `id`, and whether the message is one of its own (`from_snapshot`) or was `answered` before."""
+        return await self._db.row(
+            """select id, exists (select from messages where thread = t.id and id = %s) as from_snapshot,
+                      exists (select from exchanges e join runs r on (r.thread, r.idempotency_key) = (e.thread, e.key)
+                              where e.thread = t.id and trail[cardinality(trail)] = %s) as answered
+               from threads t where user_id = %s and name = %s""",
+            [last and last.id, last and last.digest, user, thread_name],
+        )
 
 
 def _still_stands(earlier: Exchange, retry: bool, state: DictRow) -> bool:
@@ -82,57 +167,12 @@ def _still_stands(earlier: Exchange, retry: bool, state: DictRow) -> bool:
     return state["settled"] or (retry and earlier.status in ("completed", "waiting"))
 
 
-async def _make_way(
-    tx: Queries, ask: RunRequest, thread: ThreadKey, history: History, found: Match, state: DictRow, longest: int
-) -> tuple[Claim | None, list[Message]]:
-    key = ask.idempotency_key or ""
-    if again := found.repeats:
-        await tx.execute("update exchanges set key = %s where thread = %s and seq = %s", [key, thread.id, again.seq])
-        news = await _news(tx, again)
-        asked = (await _questions(tx, thread.id, again.boundary))[-1:]
-        if not again.run or state["settled"] or not asked or asked[0]["message"]["content"] != history.text:
-            return None, news
-        if state["approval"] or asked[0]["hidden"]:
-            await hide_turns(FactWriter(tx, thread.user), asked, own=asked)
-            return None, news
-        return await _answer_again(tx, ask, thread, asked[0]["message"]), news
-
-    earlier = history.said[found.rest : -1]
-    if (anchor := found.continues) and anchor.next_boundary is not None and not state["settled"]:
-        replaced = await _questions(tx, thread.id, anchor.next_boundary)
-        await hide_turns(FactWriter(tx, thread.user), replaced, own=replaced)
-        await tx.execute("delete from exchanges where thread = %s and seq > %s", [thread.id, anchor.seq])
-    elif not anchor and await tx.value("select exists (select from messages where thread = %s)", [thread.id]):
-        earlier = []  # the client named a thread, which knows its own past
-    news = await record(tx, thread, history, key)
-    if earlier:
-        rows = [_as_context(each, longest) for each in earlier[-_MOST_EARLIER_MESSAGES:] if each.text.strip()]
-        await tx.execute("select append_messages(%s, null, %s)", [thread.id, Jsonb(rows)])
-    return None, news
-
-
-async def _answer_again(tx: Queries, ask: RunRequest, thread: ThreadKey, message: Message) -> Claim:
-    """The reply goes and the user's message stays, so that it is neither stored nor read for facts a second time."""
-    params = {"thread": thread.id, "seq": message.get("seq")}
-    await tx.execute(
-        """delete from memories where thread = %(thread)s and kind = 'message'
-           and message_id in (select id from messages where thread = %(thread)s and seq >= %(seq)s)""",
-        params,
-    )
-    await tx.execute("delete from messages where thread = %(thread)s and seq > %(seq)s", params)
-    await tx.execute("update threads set claims = %s where id = %s", [ask.claims, thread.id])
-    return await begin_run(
-        tx, thread, new_id(), Invocation(number=0, memory=message.get("memory", "on"), message=message), [], ask
-    )
-
-
-def _as_context(said: Said, longest: int) -> Message:
+def _as_context(said: Said, text: str) -> Message:
     """Never remembered: it may be what the user has had erased, which their front end still holds."""
-    message = Message(id=new_id(), role=said.role, content=said.text[:longest], at=now())
-    return {**message, "memory": "read_only"} if said.role == "user" else message
+    return Message(id=new_id(), role=said.role, content=text, at=now(), memory="read_only")
 
 
-async def record(tx: Queries, thread: ThreadKey, history: History, key: str) -> list[Message]:
+async def _record(tx: Queries, thread: ThreadKey, history: History, key: str) -> list[Message]:
     """Note the request, so that the next one finds this thread. Returns the news for it."""
     depth = len(history.said) - 1
     return await tx.value(
@@ -146,17 +186,12 @@ async def _news(tx: Queries, exchange: Exchange) -> list[Message]:
 
 
 async def _questions(tx: Queries, thread: int, boundary: int) -> list[DictRow]:
-    return await tx.rows(
-        """select thread, seq, id, hidden, as_message(m) as message from messages m
-           where thread = %s and seq > %s and role = 'user' order by seq""",
-        [thread, boundary],
-    )
+    query = "select id, content from transcript where thread = %s and seq > %s and role = 'user' order by seq"
+    return await tx.rows(query, [thread, boundary])
 
 
-async def _thread(tx: Queries, user: str, history: History, found: Match) -> ThreadKey:
-    if known := found.repeats or found.continues:
-        return ThreadKey(known.thread, user, known.name)
-    name = history.thread_id or f"chat-{new_id()}"
-    title = title_of(history.said[history.questions[0]].text)
-    admission = await tx.value("select admit(%s)", [{"user": user, "thread": name, "title": title}])
-    return ThreadKey(admission["thread"], user, name)
+async def _thread(tx: Queries, request: RunRequest, history: History, found: Match, title: str) -> ThreadKey:
+    known = found.repeats or found.continues
+    name = known.name if known else history.thread_id or f"chat-{new_id()}"
+    admission = await admit(tx, replace(request, thread_id=name), title=title)
+    return ThreadKey(admission["thread"], request.user, name)

@@ -5,24 +5,25 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, NotRequired, TypedDict
 
-from ..infra.messages import MemoryMode, Message
+from ..infra.messages import Message
+from ..infra.usage import Usage
 from ..nodes.context import Snapshot
 
 
 class Invocation(TypedDict):
-    """One start of the graph. It is stored before it runs, so that any node can repeat it."""
+    """One start of the graph, up to an interrupt or the end. It is stored before it runs, so any node can repeat it."""
 
     number: int
-    # That of the message which opened the turn.
-    memory: MemoryMode
-    # Either a message that opens a turn, or the answer to the interrupt at which the checkpoint waits.
+    # Either the message that opens the turn, or the answer to the interrupt at which the turn's checkpoint waits.
     message: NotRequired[Message]
-    resume: NotRequired[dict[str, Any]]
+    resume: NotRequired[Any]
     # The message whose calls wait there.
-    paused: NotRequired[Message]
-    # Carried over from the run's earlier legs.
+    paused: NotRequired[Message | None]
+    # Stored messages that memory has not been given yet. By default that is `message`.
+    unremembered: NotRequired[list[Message]]
+    # Carried over from the run's earlier invocations.
     messages_begun: NotRequired[int]
-    usage: NotRequired[dict[str, int]]
+    usage: NotRequired[Usage]
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class ThreadKey:
 
 
 @dataclass
-class Claim:
+class Lease:
     run: str
     thread: ThreadKey
-    leg: Invocation
-    background: Snapshot
+    invocation: Invocation
+    snapshot: Snapshot
     epoch: int = 1
     crashes: int = 0
     stop_requested: bool = False

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from ..infra.postgres import Queries
-from ..server.protocols.approval_text import code_of
-from ..server.protocols.history import History, squeezed
+from .client_history import History, code_of, squeezed
 
 # How many of the user's messages are tried, and how many requests with the same words are looked at for each.
 _FURTHEST_BACK = 30

@@ -1,29 +1,29 @@
 """The metrics of one run, all taken when it has ended."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Any
 
 from ..infra import metrics
 from ..memory.recall.words import terms
-from ..nodes.context import Context
 from ..nodes.memory_write import is_speech
 from .commit import Commit
-from .lease import Claim
+from .lease import Lease
 
 # How much of each text is looked at in judging a recall.
 _JUDGED_CHARS = 2000
 
 
 class Meter:
-    def __init__(self, claim: Claim) -> None:
-        self._asked = asked = claim.leg.get("message")
+    def __init__(self, lease: Lease) -> None:
+        self._asked = asked = lease.invocation.get("message")
         # The message's own time, so that a wait for Postgres or for another node to take over counts too.
         self._began = datetime.fromisoformat(asked["at"]).timestamp() if asked else time.time()
         # Judging costs more than all else here, so it is done for one run in sixteen. An id's last digit is random.
-        self._judged = claim.run.endswith("0")
+        self._judged = lease.run.endswith("0")
 
-    def ended(self, context: Context, commit: Commit, first_words_at: float | None) -> None:
+    def ended(self, state: Mapping[str, Any], commit: Commit, first_words_at: float | None) -> None:
         status = commit["status"]
         metrics.RUNS.labels(status).inc()
         if "interrupt" in commit:
@@ -34,12 +34,12 @@ class Meter:
         if first_words_at:
             metrics.FIRST_TOKEN.observe(max(0, first_words_at - self._began))
 
-        found = context.recollection
+        found = state["known"].memories if state.get("known") else None
         if found is None or self._asked is None or self._asked["role"] != "user":
             return
         metrics.RECALLS.labels("yes" if found.items else "no").inc()
         if self._judged and found.items and status == "completed":
-            said = [each["content"] for each in context.new_messages if each["role"] == "assistant" and is_speech(each)]
+            said = [each["content"] for each in commit["messages"] if each["role"] == "assistant" and is_speech(each)]
             used = uses_a_memory(self._asked["content"], " ".join(said), (item.text for item in found.items))
             metrics.RECALLS_JUDGED.labels("yes" if used else "no").inc()
 

@@ -25,10 +25,8 @@ def opening_events(run: str, thread_id: str, stored: list[Message]) -> list[Even
 
 
 async def stored_messages(db: Queries, thread: int, run: str) -> list[Message]:
-    rows = await db.rows(
-        "select as_message(m) from messages m where thread = %s and run = %s order by seq", [thread, run]
-    )
-    return [row["as_message"] for row in rows]
+    rows = await db.rows("select message from transcript where thread = %s and run = %s order by seq", [thread, run])
+    return [row["message"] for row in rows]
 
 
 class Reader:

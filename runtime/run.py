@@ -1,216 +1,201 @@
-"""One run: start the graph, commit what it did, and again until the run ends or waits for a person.
+"""One run: invoke the graph, commit its state, and again until the run ends or waits for a person.
 
-Nothing of a leg is stored until its commit, apart from the ledger. So after a crash the leg is simply repeated.
+Nothing of an invocation is stored until its commit, apart from the ledger. So after a crash it is simply repeated.
 """
 
 import asyncio
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import structlog
-from langgraph.graph.state import CompiledStateGraph
-from langgraph.types import Command, GraphOutput
+from langgraph.types import Command
 from psycopg import OperationalError
 from psycopg.errors import ObjectNotInPrerequisiteState
 
-from ..graph.checkpointer import Checkpointer
-from ..infra.messages import Message, last_user_message, strictest
-from ..infra.usage import total_tokens
+from ..graph.agent import Agents
+from ..graph.checkpointer import Unsaved
+from ..graph.own_nodes import GraphMisuse
+from ..infra.messages import opens_turn, request_context
+from ..infra.usage import add_usage, no_usage, total_tokens
 from ..models import ModelError
-from ..nodes.agent import Agent
 from ..nodes.context import Context, Snapshot
-from ..nodes.events import Failed, text_events
-from ..nodes.memory_write import memories_of
+from ..nodes.events import Failed
+from ..nodes.refusals import TurnRefused
 from ..tools.caller import Caller
-from .commit import Commit, approval_interrupt, ended, handoff_interrupt
-from .lease import Claim, Invocation
+from ..tools.hooks import HookFailed
+from .commit import Commit
+from .endings import Ending
+from .lease import Lease
 from .log import RunLog
 from .meter import Meter
 from .reader import opening_events
-from .server_messages import Notice, notice
 
 logger = structlog.get_logger()
 
 MAX_CRASHES = 5
 
-_CRASHED = Failed(
-    event="error",
-    code="run_crashed",
-    message=f"The server went down {MAX_CRASHES} times during this run, so it was given up.",
-    retryable=False,
-)
-_INTERNAL = Failed(
-    event="error", code="internal_error", message="The run failed; see the server's log.", retryable=True
-)
+
+def _failed(code: str, message: str, retryable: bool = False) -> Failed:
+    return Failed(event="error", code=code, message=message, retryable=retryable)
 
 
 class Run:
-    def __init__(
-        self, claim: Claim, log: RunLog, agent: Agent, graph: CompiledStateGraph[Any, Context, Any, Any]
-    ) -> None:
-        self.claim = claim
+    def __init__(self, lease: Lease, log: RunLog, agents: Agents) -> None:
+        self.lease = lease
         self.log = log
-        self._agent = agent
-        self._graph = graph
-        self._walk: asyncio.Task[GraphOutput[Any]] | None = None
-        for event in opening_events(claim.run, claim.thread.name, claim.stored):
+        self._agents = agents
+        self._usage = no_usage() | lease.invocation.get("usage", {})
+        self._walk: asyncio.Task[None] | None = None
+        for event in opening_events(lease.run, lease.thread.name, lease.stored):
             log.emit(event)
         log.release()
 
     def stop(self) -> None:
-        if not self.claim.stop_requested:
-            self.claim.stop_requested = True
+        if not self.lease.stop_requested:
+            self.lease.stop_requested = True
             if self._walk:
                 self._walk.cancel()
 
     async def execute(self) -> Commit:
         """Returns the last commit. An OperationalError means that the run is no longer ours to finish."""
-        claim, meter = self.claim, Meter(self.claim)
+        meter = Meter(self.lease)
         while True:
-            context = self._new_context()
-            commit = await self._run_leg(context)
-            if not await self._commit(context, commit):
-                # A stop came first, so the leg may not pause. What readers have heard is in the context.
-                commit = await self._cut_short(context, None)
-                await self._commit(context, commit)
-            if "leg" not in commit:
+            ending = Ending(self.lease, self._new_context(), self.log, self._usage)
+            try:
+                commit = await self._invoke(ending)
+                if not await self._commit(ending, commit):
+                    # A stop came first, so the run may neither pause nor go on.
+                    await self._commit(ending, commit := await ending.cut_short(None))
+            except Exception as error:
+                if _passes(error):
+                    raise
+                # Anything else would happen again on the next node, so it ends the run here.
+                commit = await ending.cut_short(_explained(error))
+                if isinstance(error, TurnRefused):
+                    commit["refused"] = error.message_ids
+                await self._commit(ending, commit)
+            if "next" not in commit:
                 for event in commit.get("ending", []):
                     self.log.emit(event)
-                meter.ended(context, commit, self.log.first_words_at)
+                meter.ended(ending.state, commit, self.log.first_words_at)
                 return commit
-            claim.leg = commit["leg"]
-            claim.background = Snapshot(**await self._agent.db.value("select thread_background(%s)", [claim.thread.id]))
 
     def _new_context(self) -> Context:
-        claim, leg, thread = self.claim, self.claim.leg, self.claim.thread
-        background = claim.background
-        caller = Caller(thread.user, thread.name, thread.id, background.claims, claim.run, claim.epoch)
-        # The user may have written again while an operator decided, and the reply then answers both messages.
-        latest = last_user_message(background.history) or {}
-        mode = strictest(leg["memory"], latest.get("memory", "on"))
-        context = Context(self._agent, caller, background, self.log.emit, claim.run, leg.get("messages_begun", 0), mode)
-        context.usage.update(leg.get("usage", {}))
-        if "message" in leg:
-            context.new_messages.append(leg["message"])
-        return context
+        lease, thread, snapshot = self.lease, self.lease.thread, self.lease.snapshot
+        opening = next(
+            (each for each in snapshot.history[::-1] if opens_turn(each) and each["id"] in snapshot.stored), None
+        )
+        given = request_context(opening) if opening else {}
+        caller = Caller(
+            thread.user, thread.name, thread.id, snapshot.claims, lease.run, lease.epoch, snapshot.agent, given
+        )
+        agent, spend = self._agents.by_name[snapshot.agent], partial(add_usage, self._usage)
+        begun = lease.invocation.get("messages_begun", 0)
+        return Context(agent, caller, snapshot, self.log.emit, spend, lease.run, begun)
 
-    async def _run_leg(self, context: Context) -> Commit:
-        claim, leg = self.claim, self.claim.leg
-        if claim.stop_requested or claim.crashes >= MAX_CRASHES:
-            return await self._cut_short(context, None if claim.stop_requested else _CRASHED)
-        start: Any = {"messages": [leg["message"]]} if "message" in leg else Command(resume=leg.get("resume"))
-        config: Any = {
-            "configurable": {"thread_id": str(claim.thread.id)},
-            "recursion_limit": 3 * self._agent.settings.max_steps + 10,
-        }
-        assert isinstance(self._graph.checkpointer, Checkpointer)
-        with self._graph.checkpointer.collecting(resuming="resume" in leg) as unsaved:
-            self._walk = asyncio.create_task(
-                self._graph.ainvoke(start, config, context=context, durability="exit", version="v2")
-            )
+    async def _invoke(self, ending: Ending) -> Commit:
+        lease, invocation, turn = self.lease, self.lease.invocation, self.lease.snapshot.turn
+        if lease.stop_requested:
+            return await ending.cut_short(None)
+        if lease.crashes >= MAX_CRASHES:
+            message = f"The server went down {MAX_CRASHES} times during this run, so it was given up."
+            return await ending.cut_short(_failed("run_crashed", message))
+        assert turn
+        checkpointer = self._agents.graphs[lease.snapshot.agent].checkpointer
+        with checkpointer.collecting(turn, resuming="resume" in invocation) as unsaved:
+            self._walk = asyncio.create_task(self._walk_graph(ending, unsaved))
         try:
-            output = await self._walk
+            await self._walk
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            return await self._cut_short(context, None)
-        except ModelError as error:
-            # What the provider said may quote the conversation.
-            logger.warning("run failed", code=error.code, reason=error.message.partition("It said:")[0].strip())
-            failure = Failed(event="error", code=error.code, message=error.message, retryable=error.retryable)
-            return await self._cut_short(context, failure)
-        except OperationalError:
-            raise
-        except Exception:
-            logger.exception("run failed")
-            return await self._cut_short(context, _INTERNAL)
-
-        commit = self._conclude(context, output)
-        if unsaved.head:
-            commit["head"] = unsaved.head
-        if unsaved.writes:
-            commit["writes"] = unsaved.writes
+            return await ending.cut_short(None)
+        commit = ending.conclude()
+        # A turn that has ended needs a checkpoint only for what the user's own graph carries on.
+        if ending.interrupts or checkpointer.own_keys:
+            commit["checkpoint"] = checkpointer.as_json(unsaved)
         return commit
 
-    def _conclude(self, context: Context, output: GraphOutput[Any]) -> Commit:
-        leg, messages = self.claim.leg, context.new_messages
-        if not output.interrupts:
-            return ended("completed", messages, usage=context.usage)
-        state, asked = output.value, output.interrupts[0].value
-        found = context.recollection
-        recalled = {item.id: item.why for item in (*found.items, *found.profile)} if found else {}
-        if held := state.get("held"):
-            self._say(context, "person_coming")
-            details = {**held, "recalled": recalled}
-            interrupt = handoff_interrupt(held["reason"], details, self._agent.settings.handoff_timeout)
-        elif asked["action_requests"]:
-            details = {"message": state["messages"][-1], "rulings": state["rulings"], "memory": context.memory_mode}
-            interrupt = approval_interrupt(asked, {**details, "recalled": recalled})
-        else:
-            following = Invocation(
-                number=leg["number"] + 1,
-                memory=context.memory_mode,
-                resume={"decisions": []},
-                paused=state["messages"][-1],
-                messages_begun=context.messages_begun,
-                usage=context.usage,
-            )
-            return Commit(status="running", messages=messages, leg=following)
-        return {**ended("waiting", messages, interrupt["event"], usage=context.usage), "interrupt": interrupt}
+    async def _walk_graph(self, ending: Ending, unsaved: Unsaved) -> None:
+        invocation, context = self.lease.invocation, ending.context
+        start: Any = (
+            Command(resume=invocation["resume"]) if "resume" in invocation else {"messages": ending.state["messages"]}
+        )
+        graph: Any = self._agents.graphs[context.agent.name].compiled
+        config: Any = {
+            "configurable": {"thread_id": f"turn-{unsaved.turn}"},
+            "recursion_limit": (context.agent.settings.max_steps + 2) * len(graph.nodes),
+        }
+        # Step by step, so that the state is at hand if the run is stopped or a node fails.
+        async for step in graph.astream(
+            start, config, context=context, stream_mode="values", durability="exit", version="v2"
+        ):
+            ending.state, ending.interrupts = step["data"], step["interrupts"]
 
-    async def _cut_short(self, context: Context, failure: Failed | None) -> Commit:
-        """End a stopped or failed run so that the transcript is true, and the next turn can build on it."""
-        partial = context.partial
-        answered = {message.get("call_id") for message in context.new_messages}
-        paused = [self.claim.leg["paused"]] if "paused" in self.claim.leg else []
-        for message in (*paused, *context.new_messages):
-            if any(call["id"] not in answered for call in message.get("tool_calls", ())):
-                reason = "the run failed" if failure else "the user stopped the run"
-                for result in await self._agent.toolbox.settle(self._agent.db, self.claim.thread.id, message, reason):
-                    if result.get("call_id") not in answered:
-                        context.add(result)
-        if partial and partial["content"]:
-            partial.pop("tool_calls", None)
-            context.add({**partial, "stopped": True})
-        elif not failure:
-            self._say(context, "stopped")["stopped"] = True
-        if failure:
-            return Commit(status="failed", messages=context.new_messages, ending=[failure])
-        return ended("cancelled", context.new_messages, usage=context.usage)
-
-    def _say(self, context: Context, kind: Notice) -> Message:
-        message = notice(kind, context.next_message_id(), context.background.history)
-        for event in text_events(message):
-            context.emit(event)
-        context.add(message)
-        return message
-
-    async def _commit(self, context: Context, commit: Commit) -> bool:
-        claim, thread = self.claim, self.claim.thread
-        if memories := memories_of(context):
-            commit["memories"] = memories
-        if context.refused:
-            commit["refused"] = context.refused
-        # Not while the turn is paused, since a new summary would change its prompt.
-        if context.summarize_through and commit["status"] not in ("running", "waiting"):
-            commit["summarize_through"] = context.summarize_through
-        if context.plan is not None:
-            commit["plan"] = context.plan
-        if self._agent.settings.daily_token_budget and "leg" not in commit:
-            commit["tokens"] = total_tokens(context.usage)
-        params = [thread.user, thread.id, claim.run, claim.epoch, claim.leg["number"], commit]
+    async def _commit(self, ending: Ending, commit: Commit) -> bool:
+        lease, thread, agent = self.lease, self.lease.thread, ending.context.agent
+        await self._add_memories(ending, commit)
+        pauses = "interrupt" in commit or "resume" in commit.get("next", {})
+        if not pauses and ("checkpoint" in commit or "resume" in lease.invocation):
+            commit["releases_checkpoint"] = True
+        if (plan := ending.state.get("steps", lease.snapshot.plan)) != lease.snapshot.plan:
+            commit["plan"] = plan
+        if agent.settings.daily_token_budget and "next" not in commit:
+            commit["tokens"] = total_tokens(self._usage)
+        params = [thread.user, thread.id, lease.run, lease.epoch, lease.invocation["number"], commit]
         while True:
             try:
-                stored = await self._agent.db.value("select commit_leg(%s, %s, %s, %s, %s, %s)", params)
+                stored = await agent.db.value("select commit_invocation(%s, %s, %s, %s, %s, %s)", params)
                 break
-            except ObjectNotInPrerequisiteState:
-                raise
             except OperationalError as error:
-                # The reply is paid for and has been heard, so it waits for Postgres. A real refusal will not pass.
-                if error.sqlstate and error.sqlstate.startswith("54"):
+                # The reply is paid for and has been heard, so it waits for Postgres.
+                if isinstance(error, ObjectNotInPrerequisiteState) or not _passes(error):
                     raise
                 await asyncio.sleep(0.5)
-        if stored and memories:
-            self._agent.memory.stored(
-                thread.user, memories, *stored["versions"], thread=thread.id, thread_name=thread.name
-            )
-        return stored is not None
+        if stored is None:
+            return False
+        if "remembered" in commit and (rows := commit["remembered"]["rows"]):
+            agent.memory.stored(thread.user, rows, *stored["versions"], thread=thread.id, thread_name=thread.name)
+        if "next" in commit:
+            lease.invocation, lease.snapshot = commit["next"], Snapshot(**stored["snapshot"])
+        return True
+
+    async def _add_memories(self, ending: Ending, commit: Commit) -> None:
+        """What the user said is remembered even if their turn pauses or stops before `memory_write`."""
+        invocation, refused = self.lease.invocation, commit.get("refused", ())
+        opening = [invocation["message"]] if "message" in invocation else []
+        new = [
+            each
+            for each in (*invocation.get("unremembered", opening), *commit["messages"])
+            if each["id"] not in refused
+        ]
+        remembered: Any = ending.state.get("remembered")
+        if not ending.reached_the_end or commit["status"] in ("cancelled", "failed"):
+            graph = self._agents.graphs[ending.context.agent.name]
+            remembered = await graph.remember(new, replace(ending.context, emit=lambda _: None))
+        if remembered:
+            ids = {message["id"] for message in new}
+            commit["remembered"] = remembered | {
+                "rows": [row for row in remembered["rows"] if row["message_id"] in ids]
+            }
+
+
+def _passes(error: Exception) -> bool:
+    """Whether it is an outage or a takeover. Postgres's refusal of something too large is neither."""
+    return isinstance(error, OperationalError) and not (error.sqlstate or "").startswith("54")
+
+
+def _explained(error: Exception) -> Failed:
+    match error:
+        case ModelError():
+            # What the provider said may quote the conversation.
+            logger.warning("run failed", code=error.code, reason=error.message.partition("It said:")[0].strip())
+            return _failed(error.code, error.message, error.retryable)
+        case HookFailed():
+            return _failed("hook_failed", error.message)
+        case GraphMisuse():
+            logger.error("run failed", reason=str(error))
+            return _failed("graph_error", str(error))
+    logger.error("run failed", exc_info=error)
+    return _failed("internal_error", "The run failed; see the server's log.", True)

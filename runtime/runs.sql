@@ -27,6 +27,11 @@ begin
     return _stop;
 end $$;
 
+-- The most private of these memory modes.
+create function strictest(_modes text[]) returns text language sql immutable as $$
+    select case when 'off' = any(_modes) then 'off' when 'read_only' = any(_modes) then 'read_only' else 'on' end
+$$;
+
 -- `Snapshot` in nodes/context.py. The limit only bites while summaries lag far behind.
 create function snapshot_of(_turn bigint) returns jsonb language plpgsql stable as $$
 begin
@@ -54,9 +59,8 @@ begin
         _turn := latest_turn(_thread);
     else
         -- The user may have written while this turn waited. Its reply then answers both, and is as private as either.
-        update turns set memory = (
-            select memory from turns where thread = _thread and id >= _turn and status <> 'replaced'
-            order by array_position('{off,read_only,on}', memory) limit 1)
+        update turns set memory = strictest(array(
+            select memory from turns where thread = _thread and id >= _turn and status <> 'replaced'))
         where id = _turn;
     end if;
     insert into runs (id, thread, turn, invocation, idempotency_key, request_hash)

@@ -34,6 +34,6 @@ def notice(kind: Notice, message_id: str, conversation: list[Message]) -> Messag
 
 async def notice_for_thread(db: Queries, thread: int, kind: Notice, run: str) -> Message:
     rows = await db.rows(
-        "select as_message(m) from messages m where thread = %s and role = 'user' order by seq desc limit 5", [thread]
+        "select message from transcript where thread = %s and role = 'user' order by seq desc limit 5", [thread]
     )
-    return notice(kind, f"{run}-1", [row["as_message"] for row in reversed(rows)])
+    return notice(kind, f"{run}-1", [row["message"] for row in reversed(rows)])

@@ -13,9 +13,11 @@ from ..infra.embedded import embedded_services
 from ..infra.settings import Settings
 from ..infra.settings.load import load_settings
 from ..infra.tracing import tracer
+from ..runtime.backend import open_backend
 from ..runtime.jobs import working
-from .backend import open_backend
 from .errors import handle_errors
+from .identity import Authority
+from .logs import keep_user_text_out
 from .routes import (
     agui,
     chat,
@@ -51,12 +53,14 @@ class _App(FastAPI):
 def create_app(settings: Settings | None = None) -> FastAPI:
     """The server as an ASGI application. Its lifespan starts whatever the settings leave to be embedded."""
     settings = settings or load_settings()
+    keep_user_text_out()
     tracer()  # now, so that the first turn does not wait for its imports
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
             running = await asyncio.to_thread(stack.enter_context, embedded_services(settings))
+            app.state.authority = Authority(running)
             backend = app.state.backend = await stack.enter_async_context(open_backend(running))
             if settings.worker:
                 await stack.enter_async_context(working(backend))

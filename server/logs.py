@@ -36,6 +36,21 @@ def _without_quotes(logger: Any, level: str, event: Any) -> Any:
     return event | {"logger": record.name}
 
 
+def keep_user_text_out() -> None:
+    """For an application that mounts ours. structlog's default would print a traceback with every local variable."""
+    if _scrub_our_tracebacks not in (processors := structlog.get_config()["processors"]):
+        structlog.configure(processors=[_scrub_our_tracebacks, *processors])
+
+
+def _scrub_our_tracebacks(logger: Any, level: str, event: Any) -> Any:
+    """Only those that we log, so that the application's own stay as it wants them."""
+    if event.get("exc_info"):
+        modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+        if next((name for name in modules if not name.startswith("structlog")), "").startswith("scrubjay."):
+            return structlog.processors.ExceptionRenderer(_without_values)(logger, level, event)
+    return event
+
+
 def configure_logs(level: str) -> None:
     shared = [
         structlog.contextvars.merge_contextvars,

@@ -2,10 +2,22 @@
 
 from typing import Any
 
-from ..infra.messages import Message
+from ..infra.messages import Message, request_context
 from ..nodes.events import Event
 
-_TRANSCRIPT_FIELDS = ("id", "role", "content", "at", "name", "author", "stopped", "notice", "call_id", "status")
+_TRANSCRIPT_FIELDS = (
+    "id",
+    "role",
+    "content",
+    "at",
+    "name",
+    "author",
+    "stopped",
+    "notice",
+    "call_id",
+    "status",
+    "replaced",
+)
 # Other errors name the model's address and the settings to mend.
 _ERRORS_FOR_ANYONE = ("step_limit", "thread_deleted", "run_crashed")
 
@@ -33,6 +45,8 @@ def visible_message(message: Message, internals: bool) -> dict[str, Any]:
     shown: dict[str, Any] = {field: message.get(field) for field in _TRANSCRIPT_FIELDS if field in message}
     if message["role"] == "assistant":
         shown.setdefault("author", "agent")
+    if message["role"] == "user" and (context := request_context(message)):
+        shown["context"] = context
     if "tool_calls" in message:
         shown["tool_calls"] = [
             {"id": call["id"], "name": call["name"]}

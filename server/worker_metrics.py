@@ -10,8 +10,9 @@ from fastapi import FastAPI
 
 from ..infra.errors import SetupError
 from ..infra.tracing import tracer
-from .backend import Backend
+from ..runtime.backend import Backend
 from .errors import handle_errors
+from .identity import Authority
 from .routes import metrics
 
 
@@ -28,7 +29,7 @@ async def serving_metrics(backend: Backend) -> AsyncIterator[None]:
     except OSError as error:
         raise SetupError(f"Cannot listen on {host}, port {port}: {error.strerror}. Check --worker-port.") from None
     app = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
-    app.state.backend = backend
+    app.state.backend, app.state.authority = backend, Authority(backend.settings)
     handle_errors(app)
     app.include_router(metrics.router)
     server = uvicorn.Server(uvicorn.Config(app, lifespan="off", log_config=None, access_log=False, server_header=False))

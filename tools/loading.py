@@ -87,6 +87,13 @@ async def load_tools(
     return list(tools.values()), list(hooks.values())
 
 
+async def import_graph_file(path: Path, stack: AsyncExitStack) -> ModuleType:
+    """Like a tools file, which it may also be. It stays imported until `stack` closes."""
+    path = await asyncio.to_thread(path.expanduser().resolve)
+    with _explained(str(path), str, "the graph"):
+        return await stack.enter_async_context(_once(path, partial(_open_file, path)))
+
+
 def _resolve(paths: list[Path]) -> list[Path]:
     files = list(dict.fromkeys(path.expanduser().resolve() for path in paths))
     for path in files:
@@ -154,7 +161,7 @@ async def _enter(lifespan: Any, stack: AsyncExitStack) -> None:
 
 
 @contextmanager
-def _explained(origin: str, redact: Redactor) -> Iterator[None]:
+def _explained(origin: str, redact: Redactor, what: str = "tools") -> Iterator[None]:
     """Turn a fault in the user's code into one line that says where it is."""
     try:
         yield
@@ -168,4 +175,4 @@ def _explained(origin: str, redact: Redactor) -> Iterator[None]:
             problem = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
         theirs = [place for place in places if Path(place[0]).parent == Path(origin).parent]
         where = "{}, line {}".format(*theirs[-1]) if theirs else origin
-        raise SetupError(f"Cannot load tools from {where}: {type(error).__name__}: {redact(problem)}") from None
+        raise SetupError(f"Cannot load {what} from {where}: {type(error).__name__}: {redact(problem)}") from None

@@ -22,9 +22,9 @@ from ...infra.settings import Settings
 from ...knowledge.formats.folders import documents_in
 from ...memory.batches import PATIENCE_IN_OUTAGE
 from ...models import ModelError
+from ...runtime.backend import Backend
 from ...runtime.jobs import build_jobs
 from ...server.app import create_app
-from ...server.backend import Backend
 from ...tools.invocation import Invoker
 from ...tools.mcp_config import configured_servers
 from .stand_ins import StandIns
@@ -68,7 +68,7 @@ class Stage:
 
     async def tools(self) -> dict[str, dict[str, Any]]:
         """The schema of each tool's arguments, once every MCP server has offered its tools."""
-        toolbox = self._backend.agent.toolbox
+        toolbox = self._backend.agents.default.toolbox
         servers = [name for name, server in configured_servers(self.settings).items() if not server.disabled]
         deadline = time.monotonic() + _MCP_SECONDS
         for server in servers:

@@ -11,7 +11,7 @@ from psycopg import OperationalError
 
 from ...infra import metrics
 from ...infra.loops import kept_running
-from ...server.backend import Backend
+from ..backend import Backend
 from . import memory, runs, tools
 
 log = structlog.get_logger()
@@ -73,8 +73,9 @@ async def working(backend: Backend) -> AsyncIterator[None]:
     async def work(queue: str) -> None:
         # The worker returns or raises when Postgres goes away, and is then started again.
         try:
+            ours = "select array_agg(job_queue(%(kind)s, %(project)s, agent)) from unnest(%(agents)s::text[]) agent"
             await jobs.run_worker_async(
-                queues=[queue],
+                queues=[queue, *await backend.db.value(ours, backend.runner.ours | {"kind": queue})],
                 concurrency=16,
                 delete_jobs="always",
                 # Polling works behind a transaction pooler, where LISTEN does not, and most jobs are delayed anyway.

@@ -4,7 +4,7 @@ import procrastinate
 from procrastinate import JobContext
 
 from ...memory.upkeep import upkeep
-from ...server.backend import Backend
+from ..backend import Backend
 
 
 def register(jobs: procrastinate.App, backend: Backend) -> None:

@@ -8,6 +8,7 @@ from ...infra.postgres import Database
 _EXPIRED = """
 select id, user_id from threads t
 where greatest(updated_at, created_at) < %(cutoff)s and thread_status(id) = 'idle'
+  and coalesce(project = %(project)s, true)
   and not exists (select from messages where thread = t.id and at >= %(cutoff)s)
   and not exists (select from notes where thread = t.id)
   and not exists (select from actions where thread = t.id and job in ('queued', 'running'))
@@ -24,12 +25,12 @@ on conflict do nothing
 """
 
 
-async def delete_old_threads(db: Database, days: int) -> None:
-    cutoff = datetime.now(UTC) - timedelta(days=days)
-    for thread in await db.rows(_EXPIRED, {"cutoff": cutoff}):
+async def delete_old_threads(db: Database, days: int, project: str = "") -> None:
+    expired = {"cutoff": datetime.now(UTC) - timedelta(days=days), "project": project}
+    for thread in await db.rows(_EXPIRED, expired):
         async with db.transaction() as tx:
             await tx.execute("select from users where id = %s for no key update", [thread["user_id"]])
             # Its user may have come back meanwhile.
-            if await tx.row(_EXPIRED + "and id = %(id)s", {"cutoff": cutoff, "id": thread["id"]}):
+            if await tx.row(_EXPIRED + "and id = %(id)s", expired | {"id": thread["id"]}):
                 await tx.execute(_KEEP_FACTS, [thread["id"]])
                 await tx.execute("delete from threads where id = %s", [thread["id"]])

@@ -2,26 +2,25 @@
 
 import procrastinate
 
-from ...server.backend import Backend
-from .. import operators
-from ..expiry import expire
-from ..news import deliver_notes
+from ..backend import Backend
 from .retention import delete_old_threads
 from .webhooks import announce
 
 
 def register(jobs: procrastinate.App, backend: Backend) -> None:
+    conversations = backend.conversations
+
     @jobs.task(name="expire_interrupt")
     async def expire_interrupt(interrupt: str) -> None:
-        await expire(backend.runner, interrupt)
+        await conversations.waking.expire(interrupt)
 
     @jobs.task(name="wake_thread")
     async def wake_thread(thread: int) -> None:
-        await deliver_notes(backend.runner, thread)
+        await conversations.waking.deliver_news(thread)
 
     @jobs.task(name="remember_answer")
-    async def remember_answer(thread: int, message: str, operator: str) -> None:
-        await operators.remember_answer(backend.agent, thread, message, operator)
+    async def remember_answer(thread: int, message: str, operator: str, run: str | None = None) -> None:
+        await conversations.inbox.remember_answer(thread, message, operator, run)
 
     @jobs.task(name="announce_interrupt")
     async def announce_interrupt(interrupt: str) -> None:
@@ -31,7 +30,7 @@ def register(jobs: procrastinate.App, backend: Backend) -> None:
     @jobs.task(name="apply_retention")
     async def apply_retention(timestamp: int = 0) -> None:
         if days := backend.settings.thread_retention_days:
-            await delete_old_threads(backend.db, days)
+            await delete_old_threads(backend.db, days, backend.runner.project)
 
     @jobs.periodic(cron="17 * * * *")
     @jobs.task(name="prune_runs")

@@ -7,7 +7,7 @@ import time
 import httpx
 import orjson
 
-from ...server.backend import Backend
+from ..backend import Backend
 
 
 class WebhookFailed(Exception):

@@ -7,8 +7,8 @@ import orjson
 
 from ...infra.messages import Message
 from ...nodes.events import Event
+from ...runtime.client_history import Said
 from ..visibility import visible_message
-from .history import Said
 
 Json = dict[str, Any]
 
@@ -57,7 +57,7 @@ class Translation:
                 ends = self._end_text()
                 self.drop(event["message_id"])
                 return [*ends, self.snapshot()]
-            case "memory" | "plan" | "handoff":
+            case "memory" | "plan" | "handoff" | "transfer":
                 return [_custom(event["event"], data)]
             case "approval":
                 self._approval = data

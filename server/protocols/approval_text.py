@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from ...infra.terminal import as_json, one_line
 from ...infra.text import writes_chinese
-from .history import History
+from ...runtime.client_history import History, code_of
 
-PolicyResult = Literal["approve", "reject", "unclear"]
+Verdict = Literal["approve", "reject", "unclear"]
 
-_WORDS: dict[PolicyResult, str] = {
+_WORDS: dict[Verdict, str] = {
     "approve": "approve, approved, i approve, yes, yes please, y, confirm, confirmed, "
     "批准, 同意, 我同意, 确认, 確認, 是, 是的",
     "reject": "reject, rejected, no, no thanks, n, deny, cancel, 拒绝, 拒絕, 不同意, 不批准, 取消, 否, 不, 不要, 不用",
@@ -19,7 +19,7 @@ _WORDS: dict[PolicyResult, str] = {
     "unclear": "ok, okay, k, sure, yeah, yep, fine, go ahead, do it, continue, "
     "好, 好的, 好吧, 行, 可以, 嗯, 对, 确定, 继续, 没问题",
 }
-_VERDICTS: dict[str, PolicyResult] = {word: verdict for verdict, words in _WORDS.items() for word in words.split(", ")}
+_VERDICTS: dict[str, Verdict] = {word: verdict for verdict, words in _WORDS.items() for word in words.split(", ")}
 _ANSWER = re.compile(r"(?P<word>.+?)\s*(?P<code>[0-9a-f]{6})?")
 _CODE_AT_END = re.compile(r"\[#([0-9a-f]{6})\]\Z")
 _MARKUP = re.compile(r"<[!?a-zA-Z]")
@@ -52,13 +52,9 @@ _TEXTS = {
 
 @dataclass(frozen=True)
 class Answer:
-    verdict: PolicyResult
+    verdict: Verdict
     # Of the approval that it answers, if that is known.
     code: str | None
-
-
-def code_of(interrupt_id: str) -> str:
-    return interrupt_id[-6:]
 
 
 def read_answer(history: History) -> Answer | None:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...infra.errors import Refusal
-from ...runtime import approvals, exchanges
-from ...runtime.admission import RunRequest, Started, open_interrupts
+from ...infra.reply import Reply
+from ...nodes.events import data_of
+from ...runtime.admission import RunRequest, Started
+from ...runtime.backend import Backend
+from ...runtime.client_history import History
 from ...runtime.lease import ThreadKey, new_id
 from ...runtime.position import Batch
-from ...runtime.runner import Runner
 from .approval_text import Answer, Wording, read_answer
-from .history import History
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,11 @@ class Piece:
     usage: dict[str, int] | None = None
 
 
-async def open_turn(runner: Runner, ask: RunRequest, history: History, wording: Wording) -> Opening:
+async def open_turn(backend: Backend, ask: RunRequest, history: History, wording: Wording) -> Opening:
     answer = read_answer(history)
-    if answer and answer.code and (opening := await _decide(runner, ask, history, answer, wording)):
+    if answer and answer.code and (opening := await _decide(backend, ask, history, answer, wording)):
         return opening
-    entered = await exchanges.send(runner, ask, history, may_supersede=answer is None)
+    entered = await backend.exchanges.send(ask, history, may_supersede=answer is None)
     preface = [message["content"] for message in entered.news]
     if entered.approval:
         preface.append(wording["dropped"] if entered.started else wording.question(entered.approval))
@@ -44,63 +45,45 @@ async def open_turn(runner: Runner, ask: RunRequest, history: History, wording: 
 
 
 async def _decide(
-    runner: Runner, ask: RunRequest, history: History, answer: Answer, wording: Wording
+    backend: Backend, ask: RunRequest, history: History, answer: Answer, wording: Wording
 ) -> Opening | None:
     """None if the message answers no approval after all."""
-    db = runner.agent.db
-    asked = await db.row(
-        """select i.id, i.event, i.closed_at, i.thread, t.name from interrupts i join threads t on t.id = i.thread
-           where t.user_id = %s and t.name = coalesce(%s, t.name) and i.approver = 'user' and right(i.id, 6) = %s
-           order by i.seq desc limit 1""",
-        [ask.user, history.thread_id, answer.code],
-    )
+    asked = await backend.exchanges.approval_by_code(ask.user, history.thread_id, answer.code or "")
     if asked is None or (answer.verdict == "unclear" and asked["closed_at"]):
         return None
     thread, started, key = ThreadKey(asked["thread"], ask.user, asked["name"]), None, f"answer:{asked['id']}"
-    async with db.transaction() as tx:
-        # No budget: a user who has used it up may still decide.
-        ask = await exchanges.count_request(tx, ask, None)
-        news = await exchanges.record(tx, thread, history, new_id() if answer.verdict == "unclear" else key)
+    news = await backend.exchanges.note_answer(ask, thread, history, new_id() if answer.verdict == "unclear" else key)
     preface = [message["content"] for message in news]
     if answer.verdict != "unclear":
         decisions = [{"type": answer.verdict} for _ in asked["event"]["action_requests"]]
         # With this key, the same answer again joins the first one's run.
-        ask = replace(ask, thread_id=thread.name, idempotency_key=key, body=decisions)
+        ask = replace(ask, per_minute=None, thread_id=thread.name, idempotency_key=key, body=decisions)
         try:
-            started = await approvals.resume(runner, ask, asked["id"], decisions)
+            started = await backend.conversations.resume(ask, asked["id"], decisions)
         except Refusal as refusal:
             if refusal.code not in ("interrupt_not_pending", "idempotency_key_reused"):
                 raise
             preface.append(wording["closed"])
-    pending = None if started else (await open_interrupts(db, thread.id)).get("approval")
-    if pending and not approvals.is_overdue(pending):
-        preface.append(wording.question(pending["event"]))
+    pending, is_open = (None, False) if started else await backend.exchanges.users_approval(thread.id, [])
+    if pending and is_open:
+        preface.append(wording.question(pending))
     return Opening(thread.name, started, preface or ([] if started else [wording["closed"]]))
 
 
 async def retell(preface: list[str], batches: AsyncGenerator[Batch], wording: Wording) -> AsyncGenerator[Piece]:
     """Text that was sent cannot be taken back. After a `reset`, either the same words come again or a note says so."""
-    texts = {str(number): text for number, text in enumerate(preface)}
-    sent = ""
+    reply, sent = Reply(), ""
     async with aclosing(batches):
         async for batch in batches:
             reasoning, ending = "", None
             for _, event in batch:
-                data: Any = event
-                match event["event"]:
-                    case "message":
-                        texts[event["message_id"]] = texts.get(event["message_id"], "") + event["delta"]
-                    case "reset":
-                        texts.pop(event["message_id"], None)
-                    case "reasoning":
-                        reasoning += event["delta"]
-                    case "handoff" if len(texts) == len(preface):
-                        texts["handoff"] = wording["human"]
-                    case "approval":
-                        texts["approval"] = wording.question(data)
-                    case "done" | "error":
-                        ending = data
-            whole, fresh = "\n\n".join(texts.values()), ""
+                reply.apply(event["event"], data_of(event))
+                reasoning += event["delta"] if event["event"] == "reasoning" else ""
+                ending = event if event["event"] in ("done", "error") else ending
+            paragraphs = [*preface, *reply.messages.values()]
+            paragraphs += [wording["human"]] if reply.handoff and not reply.messages else []
+            paragraphs += [wording.question({**reply.approval})] if reply.approval else []
+            whole, fresh = "\n\n".join(paragraphs), ""
             if whole.startswith(sent):
                 fresh, sent = whole[len(sent) :], whole
             elif ending or not sent.startswith(whole):
@@ -111,7 +94,7 @@ async def retell(preface: list[str], batches: AsyncGenerator[Batch], wording: Wo
                 yield Piece(usage=usage_of(ending))
 
 
-def usage_of(ending: dict[str, Any]) -> dict[str, int]:
+def usage_of(ending: Any) -> dict[str, int]:
     """Raises unless the reply is whole, since the client would take it to be."""
     if ending["event"] == "error":
         # Clients retry a 5xx by themselves.

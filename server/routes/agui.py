@@ -2,36 +2,29 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
 from pydantic.alias_generators import to_camel
 
 from ...infra.errors import Refusal
 from ...infra.messages import Message
 from ...nodes.events import text_events
-from ...runtime import approvals, exchanges
 from ...runtime.admission import Started
+from ...runtime.approvals import not_pending
+from ...runtime.client_history import ClientMessage, History, Part, Said
 from ...runtime.position import Batch, Position
 from ..identity import MAX_ID_LENGTH
 from ..protocols.agui_events import Json, Translation, as_agui_messages
-from ..protocols.history import ClientMessage, History, Part, Said
 from ..protocols.openai_format import data_frame
-from .chat import ask_of, check_length
+from .chat import check_length, run_request
 from .common import api_router, backend_of, identity_of, takes_uploads, user_of
 from .streaming import events_of, sse, stopper
-from .threads import read_transcript
 
 router = api_router("AG-UI")
 
 _SNAPSHOT_MESSAGES = 1000
-_THREAD = """
-select id, exists (select from messages where thread = t.id and id = %s) as from_snapshot,
-       exists (select from exchanges e join runs r on (r.thread, r.idempotency_key) = (e.thread, e.key)
-               where e.thread = t.id and trail[cardinality(trail)] = %s) as answered
-from threads t where user_id = %s and name = %s
-"""
 
 
 class _Camel(BaseModel):
@@ -79,17 +72,24 @@ class _Payload(_Camel):
 
 @router.post("/agui", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
 @takes_uploads  # the whole history comes with every message
-async def run_agui(request: Request, body: RunAgentInput) -> Response:
+async def run_agui(
+    request: Request,
+    body: RunAgentInput,
+    agent: Annotated[str | None, Query(max_length=200, description="The agent of a new thread.")] = None,
+) -> Response:
     """Answer the last message, or decide an approval. With neither, send the thread as it stands."""
     backend = backend_of(request)
     kept = [message.model_dump(by_alias=True, exclude_unset=True, exclude_none=True) for message in body.messages]
     translation = Translation(body.thread_id, body.run_id, kept)
     spoken = [each for each in body.messages if each.role in ("user", "assistant")]
     last = Said("user", spoken[-1].text, spoken[-1].id) if spoken and spoken[-1].role == "user" else None
-    thread = await backend.db.row(_THREAD, [last and last.id, last and last.digest, user_of(request), body.thread_id])
+    thread = await backend.exchanges.thread_knowing(user_of(request), body.thread_id, last)
     # A message that comes again asks for another answer, unless it is only the history of a `resume`.
     has_message = bool(last) and not (thread and (thread["from_snapshot"] or (body.resume and thread["answered"])))
-    approval, is_open = await _approval(request, thread["id"], body.resume) if thread and body.resume else (None, False)
+    named = [entry.interrupt_id.partition(".")[0] for entry in body.resume or ()]
+    approval, is_open = (
+        await backend.exchanges.users_approval(thread["id"], named) if thread and named else (None, False)
+    )
 
     started, news = None, []
     if approval:
@@ -98,7 +98,7 @@ async def run_agui(request: Request, body: RunAgentInput) -> Response:
         spoken[-1].require_text()
         check_length(request, spoken[-1].text)
         history = History.of(((each, each.id) for each in spoken), thread_id=body.thread_id, key=body.run_id)
-        entered = await exchanges.send(backend.runner, ask_of(request, ""), history, may_supersede=is_open)
+        entered = await backend.exchanges.send(run_request(request, agent=agent), history, may_supersede=is_open)
         started, news = entered.started, entered.news
         if not started:
             message = "An approval waits in this thread. Answer or cancel it with `resume`; the message was not stored."
@@ -115,30 +115,20 @@ async def run_agui(request: Request, body: RunAgentInput) -> Response:
 
 async def _as_it_stands(request: Request, body: RunAgentInput, thread: int | None) -> Response:
     """The transcript, and then the live run or the open approval."""
-    db = backend_of(request).db
-    running = await db.value("select id from runs where thread = %s and status = 'running'", [thread])
-    transcript = await read_transcript(db, thread, _SNAPSHOT_MESSAGES, newest_first=True) if thread else []
+    backend = backend_of(request)
+    running = await backend.conversations.live_run(thread) if thread else None
+    transcript = (
+        await backend.conversations.threads.transcript(thread, _SNAPSHOT_MESSAGES, newest_first=True) if thread else []
+    )
     theirs = [Said("user", each.text, each.id) for each in body.messages if each.role == "user"]
     shown = as_agui_messages(transcript[::-1], identity_of(request).sees_internals, theirs)
     translation = Translation(body.thread_id, body.run_id, shown)
     if thread and running:
         batches = events_of(request, Started(thread, running))
         return sse(request, _run(translation, running, batches, [], snapshot=True))
-    approval, is_open = await _approval(request, thread, []) if thread else (None, False)
+    approval, is_open = await backend.exchanges.users_approval(thread, []) if thread else (None, False)
     events = [translation.start(), translation.snapshot(), translation.finish(approval if is_open else None)]
     return Response(b"".join(map(data_frame, events)), media_type="text/event-stream")
-
-
-async def _approval(request: Request, thread: int, resume: list[ResumeEntry]) -> tuple[Json | None, bool]:
-    """The approval that `resume` names or, failing that, the user's open one."""
-    named = [entry.interrupt_id.partition(".")[0] for entry in resume]
-    row = await backend_of(request).db.row(
-        """select event, closed_at is null and expires_at > now() as is_open from interrupts
-           where thread = %s and approver = 'user' and (closed_at is null or id = any(%s))
-           order by id = any(%s) desc, seq desc limit 1""",
-        [thread, named, named],
-    )
-    return (row["event"], row["is_open"]) if row else (None, False)
 
 
 async def _resume(
@@ -156,11 +146,11 @@ async def _resume(
     if has_message:
         raise Refusal(422, "invalid_request", "Send a new message after the resumed run, or cancel the interrupts.")
     decisions = [_decision(entry, action) for entry, action in zip(entries, actions, strict=True)]
-    ask = ask_of(request, body.thread_id, f"answer:{interrupt_id}", decisions)
+    ask = run_request(request, body.thread_id, f"answer:{interrupt_id}", decisions)
     try:
-        return await approvals.resume(backend_of(request).runner, ask, interrupt_id, decisions)
+        return await backend_of(request).conversations.resume(ask, interrupt_id, decisions)
     except Refusal as refusal:
-        raise approvals.not_pending() if refusal.code == "idempotency_key_reused" else refusal from None
+        raise not_pending() if refusal.code == "idempotency_key_reused" else refusal from None
 
 
 def _decision(entry: ResumeEntry, action: Json) -> Json:

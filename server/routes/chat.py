@@ -1,31 +1,36 @@
 """Starting, resuming, stopping and following runs."""
 
+import json
 from datetime import UTC, datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from fastapi import Header, Query, Request, Response
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ...infra.errors import Refusal
 from ...infra.messages import MemoryMode
 from ...memory.archive import Zone
-from ...runtime import approvals, turns
 from ...runtime.admission import RunRequest
+from ...runtime.approvals import Value
+from ...runtime.conversations import NewMessage
 from ...runtime.position import Position
 from .common import (
     Body,
-    TheBackend,
+    Page,
+    TheConversations,
     ThreadId,
     User,
     api_router,
+    authority_of,
     backend_of,
-    find_thread,
     identity_of,
     takes_tickets,
     user_of,
 )
 from .streaming import RUN_RESPONSES, answer_with_run, frames, sse, visible, while_token_lasts
 from .threads import Thread, describe_thread
+
+MAX_CONTEXT_CHARS = 16_000
 
 router = api_router("Chat")
 
@@ -41,12 +46,27 @@ IdempotencyKey = Annotated[str | None, Header(max_length=200, description="A rep
 OnDisconnect = Literal["continue", "cancel"]
 
 
-class NewMessage(Body):
-    message: Text
-    timezone: Zone | None = None
-    memory: MemoryMode = "on"
+class RunOptions(Body):
     on_disconnect: OnDisconnect = "continue"
     on_busy: Literal["reject", "interrupt"] = "reject"
+
+
+class MessageBody(RunOptions):
+    model_config = ConfigDict(title="NewMessage")
+
+    message: Text
+    timezone: Zone | None = None
+    memory: MemoryMode | None = Field(
+        default=None, description="By default on, or as for the message that it replaces."
+    )
+    agent: str | None = Field(default=None, max_length=200, description="The agent of a new thread.")
+    context: dict[str, Any] | None = Field(default=None, description="Data for this turn, such as the open page.")
+    replaces: str | None = Field(default=None, max_length=200, description="The id of an earlier message to edit.")
+
+
+class AgentInfo(BaseModel):
+    name: str
+    description: str
 
 
 class EditedAction(Body):
@@ -74,7 +94,15 @@ class Decisions(Body):
 
 class Resume(Decisions):
     interrupt_id: str = Field(max_length=200)
+    decisions: list[Decision] = Field(default=[], description="One for each action, in order.")
+    value: Any = Field(default=None, description="In place of decisions: what your own node's `interrupt()` returns.")
     on_disconnect: OnDisconnect = "continue"
+
+    @model_validator(mode="after")
+    def _has_one_answer(self) -> Self:
+        if len({"decisions", "value"} & self.model_fields_set) != 1:
+            raise ValueError("give either `decisions` or `value`")
+        return self
 
 
 class Ticket(BaseModel):
@@ -82,10 +110,20 @@ class Ticket(BaseModel):
     expires_at: datetime
 
 
-def ask_of(request: Request, thread_id: str, idempotency_key: str | None = None, body: Any = None) -> RunRequest:
-    identity, settings = identity_of(request), backend_of(request).settings
-    per_minute = settings.service_runs_per_minute if identity.trusted else settings.runs_per_minute
-    return RunRequest(user_of(request), thread_id, identity.claims, per_minute, idempotency_key or None, body)
+def run_request(
+    request: Request, thread_id: str = "", key: str | None = None, body: Any = None, agent: str | None = None
+) -> RunRequest:
+    identity, backend = identity_of(request), backend_of(request)
+    per_minute = backend.settings.service_runs_per_minute if identity.trusted else backend.settings.runs_per_minute
+    return backend.conversations.request(
+        user_of(request),
+        thread_id,
+        identity.claims,
+        per_minute=per_minute,
+        idempotency_key=key or None,
+        body=body,
+        agent=agent,
+    )
 
 
 def check_length(request: Request, text: str) -> None:
@@ -93,23 +131,44 @@ def check_length(request: Request, text: str) -> None:
         raise Refusal(413, "message_too_long", f"A message may have {limit:,} characters at most.")
 
 
+@router.get("/agents", response_model=Page[AgentInfo])
+async def list_agents(request: Request, conversations: TheConversations) -> Any:
+    """The agents that the caller may use. For an operator, all."""
+    identity = identity_of(request)
+    allowed = conversations.request("", "", identity.claims).agents
+    agents = [agent for name, agent in conversations.agents.by_name.items() if allowed[name] or identity.operator]
+    return {
+        "items": [{"name": agent.name, "description": agent.settings.description} for agent in agents],
+        "next": None,
+    }
+
+
 @router.post("/threads/{thread_id:path}/messages", responses=RUN_RESPONSES)
 async def send_message(
-    request: Request, thread_id: ThreadId, body: NewMessage, idempotency_key: IdempotencyKey = None
+    request: Request, thread_id: ThreadId, body: MessageBody, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """Send a message and stream the run that answers it. The first message creates the thread."""
-    ask = ask_of(request, thread_id, idempotency_key, [body.message, body.memory])
+    """Send a message, or edit an earlier one, and stream the run that answers it. The first creates the thread."""
+    extras = [each for each in (body.agent, body.context, body.replaces) if each]
+    asked = run_request(request, thread_id, idempotency_key, [body.message, body.memory or "on", *extras], body.agent)
     check_length(request, body.message)
+    if body.context and len(json.dumps(body.context, ensure_ascii=False)) > MAX_CONTEXT_CHARS:
+        raise Refusal(
+            413, "context_too_long", f"A `context` may have {MAX_CONTEXT_CHARS:,} characters of JSON at most."
+        )
     if thread_id.endswith(("/messages", "/events")):
         raise Refusal(422, "invalid_request", "A thread's id cannot end in /messages or /events, which are routes.")
-    started = await turns.send_message(
-        backend_of(request).runner,
-        ask,
-        body.message,
-        timezone=body.timezone,
-        memory=body.memory,
-        interrupt_if_busy=body.on_busy == "interrupt",
-    )
+    new = NewMessage(body.message, body.timezone, body.memory, body.context, body.replaces)
+    started = await backend_of(request).conversations.send(asked, new, interrupt_if_busy=body.on_busy == "interrupt")
+    return await answer_with_run(request, started, cancel_on_disconnect=body.on_disconnect == "cancel")
+
+
+@router.post("/threads/{thread_id:path}/retry", responses=RUN_RESPONSES)
+async def retry(
+    request: Request, thread_id: ThreadId, body: RunOptions | None = None, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Answer the last message again, after a failure or for another reply. A write that ran does not run again."""
+    body, asked = body or RunOptions(), run_request(request, thread_id, idempotency_key, "retry")
+    started = await backend_of(request).conversations.retry(asked, interrupt_if_busy=body.on_busy == "interrupt")
     return await answer_with_run(request, started, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
@@ -118,17 +177,18 @@ async def resume(
     request: Request, thread_id: ThreadId, body: Resume, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Decide the pending approval and stream the rest of the turn."""
-    decisions = body.as_json()
-    ask = ask_of(request, thread_id, idempotency_key, [body.interrupt_id, decisions])
-    started = await approvals.resume(backend_of(request).runner, ask, body.interrupt_id, decisions)
+    answer = Value(body.value) if "value" in body.model_fields_set else body.as_json()
+    given = vars(answer) if isinstance(answer, Value) else answer
+    asked = run_request(request, thread_id, idempotency_key, [body.interrupt_id, given])
+    started = await backend_of(request).conversations.resume(asked, body.interrupt_id, answer)
     return await answer_with_run(request, started, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
 @router.post("/threads/{thread_id:path}/cancel")
-async def cancel(request: Request, thread_id: ThreadId, user: User, backend: TheBackend) -> Thread:
+async def cancel(request: Request, thread_id: ThreadId, user: User, conversations: TheConversations) -> Thread:
     """Stop the run, on whichever node it is, or close the approval that waits for the user."""
-    thread = await find_thread(backend, user, thread_id)
-    await turns.cancel(backend.runner, thread)
+    thread = await conversations.threads.find(user, thread_id)
+    await conversations.cancel(thread)
     return await describe_thread(request, thread)
 
 
@@ -145,35 +205,31 @@ async def events(
     request: Request,
     thread_id: ThreadId,
     user: User,
-    backend: TheBackend,
+    conversations: TheConversations,
     follow: Annotated[bool, Query(description="Stay open for later runs and operators' messages.")] = False,
     ticket: Annotated[str | None, Query(description="In place of a token, for a browser's EventSource.")] = None,
     after: Annotated[str | None, Query(description="Last-Event-ID, for a new EventSource.")] = None,
     last_event_id: Annotated[str | None, Header()] = None,
 ) -> Response:
     """The events after `Last-Event-ID` or, without it, the latest run from its start."""
-    thread = await find_thread(backend, user, thread_id)
+    thread = await conversations.threads.find(user, thread_id)
     position = Position.parse(given) if (given := last_event_id or after) else None
     if position and position.ended and not follow:
         return Response(status_code=204)
-    run = await backend.db.value(
-        """select coalesce((select id from runs where thread = %(thread)s and id = %(run)s),
-                           (select id from runs where thread = %(thread)s order by seq desc limit 1))""",
-        {"thread": thread, "run": position and position.run},
-    )
+    run = await conversations.threads.run_or_latest(thread, position and position.run)
     if position is None or position.run != run:
         position = Position(run) if run else None
     if follow:
-        batches = while_token_lasts(request, backend.reader.thread_events(thread, position))
+        batches = while_token_lasts(request, conversations.reader.thread_events(thread, position))
         return sse(request, frames(visible(request, batches)), endless=True)
     if position is None:
         return Response(status_code=204)
-    return sse(request, frames(visible(request, backend.reader.run_events(thread, position))))
+    return sse(request, frames(visible(request, conversations.reader.run_events(thread, position))))
 
 
 @router.post("/threads/{thread_id:path}/ticket")
-async def ticket(request: Request, thread_id: ThreadId, user: User, backend: TheBackend) -> Ticket:
+async def ticket(request: Request, thread_id: ThreadId, user: User, conversations: TheConversations) -> Ticket:
     """A short-lived ticket for this thread's `events`, since EventSource cannot send a token."""
-    await find_thread(backend, user, thread_id)
-    text, expires_at = backend.authority.ticket(identity_of(request), thread_id)
+    await conversations.threads.find(user, thread_id)
+    text, expires_at = authority_of(request).ticket(identity_of(request), thread_id)
     return Ticket(ticket=text, expires_at=datetime.fromtimestamp(expires_at, UTC))

@@ -11,10 +11,11 @@ from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from ...infra.errors import Refusal, not_found
+from ...infra.errors import Refusal
 from ...infra.text import storable
-from ..backend import Backend
-from ..identity import MAX_ID_LENGTH, Identity
+from ...runtime.backend import Backend
+from ...runtime.conversations import Conversations
+from ..identity import MAX_ID_LENGTH, Authority, Identity
 
 MAX_JSON_DEPTH = 32
 
@@ -44,6 +45,10 @@ def backend_of(request: Request) -> Backend:
     return request.app.state.backend
 
 
+def authority_of(request: Request) -> Authority:
+    return request.app.state.authority
+
+
 def identity_of(request: Request) -> Identity:
     return request.scope["scrubjay.identity"]
 
@@ -59,6 +64,10 @@ async def _backend(request: Request) -> Backend:
     return backend_of(request)
 
 
+async def _conversations(request: Request) -> Conversations:
+    return backend_of(request).conversations
+
+
 async def _user(request: Request) -> str:
     return user_of(request)
 
@@ -71,17 +80,11 @@ async def _operator(request: Request) -> str:
 
 
 TheBackend = Annotated[Backend, Depends(_backend)]
+TheConversations = Annotated[Conversations, Depends(_conversations)]
 # The caller's user id, and the calling operator's name.
 User = Annotated[str, Depends(_user)]
 Operator = Annotated[str, Depends(_operator)]
 ThreadId = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, description="Chosen by the client.")]
-
-
-async def find_thread(backend: Backend, user: str, thread_id: str) -> int:
-    thread = await backend.db.value("select id from threads where user_id = %s and name = %s", [user, thread_id])
-    if thread is None:
-        raise not_found("thread")
-    return thread
 
 
 @dataclass
@@ -139,9 +142,11 @@ class _GuardedRoute(APIRoute):
             backend, scope = backend_of(request), request.scope
             headers = dict(scope["headers"])
             if hasattr(self.endpoint, "takes_tickets") and (ticket := request.query_params.get("ticket")):
-                identity = backend.authority.redeem(ticket, request.path_params["thread_id"])
+                identity = authority_of(request).redeem(ticket, request.path_params["thread_id"])
             else:
-                identity = await backend.authority.identify(headers.get(b"authorization"), headers.get(b"x-user-id"))
+                identity = await authority_of(request).identify(
+                    headers.get(b"authorization"), headers.get(b"x-user-id")
+                )
             scope["scrubjay.identity"] = identity
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                 raise Refusal(422, "invalid_request", "The URL holds a NUL character.")

@@ -14,19 +14,19 @@ from pydantic import BaseModel, Field
 
 from ...infra.errors import Refusal
 from ...infra.messages import Message, now
+from ...infra.settings.agents import DEFAULT_AGENT
 from ...infra.text import storable
 from ...infra.usage import total_tokens
 from ...models import ModelError
 from ...nodes.events import Failed
-from ...runtime.exchanges import count_request
+from ...runtime.client_history import ClientMessage, History
 from ...runtime.position import Batch, Position
 from ..identity import MAX_ID_LENGTH
 from ..protocols.approval_text import Wording
-from ..protocols.history import ClientMessage, History
 from ..protocols.openai_format import chunks, completion, error_body
 from ..protocols.text_turn import Piece, open_turn, retell, usage_of
 from ..visibility import visible_event
-from .chat import IdempotencyKey, ask_of, check_length
+from .chat import IdempotencyKey, check_length, run_request
 from .common import api_router, backend_of, identity_of, takes_uploads
 from .streaming import events_of, sse, stopper
 
@@ -73,21 +73,33 @@ class CompletionRequest(BaseModel):
     user: str | None = Field(default=None, max_length=MAX_ID_LENGTH, description="Counts only with the service key.")
 
 
-def _model(name: str) -> dict[str, Any]:
-    if name not in (AGENT, PLAIN):
-        message = f"The models are `{AGENT}`, and `{PLAIN}`, which has neither memory nor tools."
+def _agents_by_model(request: Request) -> dict[str, str | None]:
+    """A further agent is the model `scrubjay:NAME`, for those who may use it."""
+    allowed = backend_of(request).conversations.request("", "", identity_of(request).claims).agents
+    further = {f"{AGENT}:{name}": name for name in allowed if allowed[name] and name != DEFAULT_AGENT}
+    return {AGENT: None, PLAIN: None, **further}
+
+
+def _agent_of(request: Request, model: str) -> str | None:
+    if model not in (agents := _agents_by_model(request)):
+        message = f"The models are `{AGENT}`, `{AGENT}:AGENT`, and `{PLAIN}`, which has neither memory nor tools."
         raise Refusal(404, "model_not_found", message)
+    return agents[model]
+
+
+def _model(name: str) -> dict[str, Any]:
     return {"id": name, "object": "model", "created": 0, "owned_by": "scrubjay"}
 
 
 @router.get("/models")
-async def list_models() -> dict[str, Any]:
-    """The agent, and the bare model for a front end's own prompts."""
-    return {"object": "list", "data": [_model(AGENT), _model(PLAIN)]}
+async def list_models(request: Request) -> dict[str, Any]:
+    """The agents, and the bare model for a front end's own prompts."""
+    return {"object": "list", "data": [_model(name) for name in _agents_by_model(request)]}
 
 
 @router.get("/models/{model}")
-async def get_model(model: str) -> dict[str, Any]:
+async def get_model(request: Request, model: str) -> dict[str, Any]:
+    _agent_of(request, model)
     return _model(model)
 
 
@@ -103,8 +115,8 @@ async def create_chat_completion(
     idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Answer the last message. The thread is found from the history, unless `X-Thread-Id` names it."""
-    _model(body.model)
     _name_user(request, x_openwebui_user_id or body.user)
+    agent = _agent_of(request, body.model)
     if body.model == PLAIN or _is_front_end_task(body):
         return await _answer(request, body, _just(await _ask_plain_model(request, body)))
     if (body.response_format or {}).get("type", "text") != "text":
@@ -119,8 +131,8 @@ async def create_chat_completion(
     )
     next(message for message in reversed(body.messages) if message.role == "user").require_text()
     check_length(request, history.text)
-    runner, wording = backend_of(request).runner, Wording(history)
-    opening = await open_turn(runner, ask_of(request, ""), history, wording)
+    wording = Wording(history)
+    opening = await open_turn(backend_of(request), run_request(request, agent=agent), history, wording)
     if not (started := opening.started):
         response = await _answer(request, body, _just(Piece("\n\n".join(opening.preface), usage={})))
     else:
@@ -174,14 +186,14 @@ async def _ask_plain_model(request: Request, body: CompletionRequest) -> Piece:
         messages, system = [Message(id="", role="user", content="\n\n".join(system), at=now())], []
     check_length(request, "".join([*system, *(message["content"] for message in messages)]))
     backend.runner.require_room()
-    ask = await count_request(backend.db, ask_of(request, ""), backend.settings.daily_token_budget)
+    ask = await backend.conversations.count(run_request(request))
     try:
-        reply = await backend.agent.models.chat.reply("\n\n".join(system) or "Be concise.", messages, [])
+        reply = await backend.agents.default.models.chat.reply("\n\n".join(system) or "Be concise.", messages, [])
     except ModelError as error:
         failed = Failed(event="error", code=error.code, message=error.message, retryable=error.retryable)
         shown: Any = visible_event(failed, identity_of(request).sees_internals)
         return Piece(usage=usage_of(shown))
-    await backend.db.execute("select spend_tokens(%s, %s)", [ask.user, total_tokens(reply.usage)])
+    await backend.conversations.spend(ask.user, total_tokens(reply.usage))
     return Piece(reply.content, usage=reply.usage)
 
 

@@ -9,26 +9,15 @@ from fastapi.responses import StreamingResponse
 from psycopg.rows import DictRow
 
 from ...memory.secrets import redact
-from .common import Operator, TheBackend, api_router
+from .common import Operator, TheConversations, api_router
 
 router = api_router("Inbox")
-
-# A turn that the user kept out of memory, or has had forgotten, is no training data.
-_CORRECTIONS = """
-select i.seq, i.details ->> 'draft' as draft, i.details ->> 'answer' as answer,
-       (select jsonb_agg(jsonb_build_object('role', role, 'content', content, 'private', hidden or details ? 'memory')
-                         order by seq)
-        from (select * from messages where thread = i.thread and seq <= (i.details ->> 'answered_after')::bigint
-              and role in ('user', 'assistant') and content <> '' and not details ? 'notice'
-              order by seq desc limit 20) recent) as messages
-from interrupts i where i.seq > %s and i.details ?& '{draft,answer}' order by i.seq limit 200
-"""
 
 
 @router.get("/corrections", response_class=Response, responses={200: {"content": {"application/jsonl": {}}}})
 async def export_corrections(
     operator: Operator,
-    backend: TheBackend,
+    conversations: TheConversations,
     format: Annotated[
         Literal["preference", "chat"],
         Query(description="`preference` pairs each rewritten draft with its correction; `chat` has what was sent."),
@@ -38,7 +27,7 @@ async def export_corrections(
 
     async def lines() -> AsyncGenerator[bytes]:
         after = 0
-        while rows := await backend.db.rows(_CORRECTIONS, [after]):
+        while rows := await conversations.inbox.corrections(after):
             after = rows[-1]["seq"]
             for row in rows:
                 if example := _training_example(row, format):

@@ -28,7 +28,7 @@ async def readyz(backend: TheBackend) -> Health:
     if backend.runner.draining:
         raise Refusal(503, "shutting_down", "This node is shutting down.")
     try:
-        await asyncio.wait_for(backend.db.execute("select"), 2)
+        await asyncio.wait_for(backend.db.ping(), 2)
     except TimeoutError:
         raise Refusal(503, "database_unavailable", "Postgres does not answer.") from None
     return Health()

@@ -10,25 +10,17 @@ from psycopg import OperationalError
 from psycopg.rows import DictRow
 from pydantic import BaseModel, Field
 
-from ...infra.errors import Refusal, not_found
+from ...infra.errors import Refusal
 from ...infra.messages import Message
-from ...runtime import operators
 from ...runtime.signals import INBOX
-from ..backend import Backend
 from ..visibility import visible_message
 from .chat import Decisions, IdempotencyKey, Text, check_length
-from .common import Body, Operator, Page, Paging, TheBackend, api_router, find_thread, identity_of
+from .common import Body, Operator, Page, Paging, TheConversations, api_router, identity_of
 from .streaming import frame, sse
-from .threads import Seq, TranscriptMessage, read_transcript, transcript_page
+from .threads import Seq, TranscriptMessage, transcript_page
 
 router = api_router("Inbox")
 
-_ITEMS = """
-select i.id, i.seq, i.kind, i.thread, t.user_id, t.name as thread_id, t.title, t.updated_at, i.claimed_by,
-       i.created_at, i.expires_at, i.closed_at, i.event ->> 'reason' as reason,
-       i.event -> 'action_requests' as action_requests, i.event -> 'review_configs' as review_configs
-from interrupts i join threads t on t.id = i.thread where i.approver = 'operator'
-"""
 _HISTORY_SHOWN = 100
 
 
@@ -38,6 +30,7 @@ class InboxItem(BaseModel):
     user_id: str
     thread_id: str
     title: str
+    agent: str
     reason: str | None = Field(description="Why the conversation was handed over.")
     action_requests: list[dict[str, Any]] | None = Field(description="What an approval asks about.")
     review_configs: list[dict[str, Any]] | None
@@ -54,7 +47,7 @@ class InboxDetails(InboxItem):
     plan: list[dict[str, Any]]
     memories: list[dict[str, Any]] = Field(description="What the agent had recalled.")
     suggested_reply: str | None
-    review: str | None = Field(description="What the reviewer said, if it held the reply.")
+    review: str | None = Field(description="Why the reviewer or a hook held the reply.")
 
 
 class Takeover(Body):
@@ -66,32 +59,24 @@ class Reply(Body):
     message: Text | None = Field(default=None, description="Leave it out to send the suggested reply.")
 
 
-async def _item(backend: Backend, item_id: str) -> DictRow:
-    if row := await backend.db.row(_ITEMS + "and i.id = %s", [item_id]):
-        return row
-    raise not_found("inbox item")
-
-
 @router.get("/inbox", response_model=Page[InboxItem])
-async def list_inbox(operator: Operator, backend: TheBackend, paging: Paging) -> Any:
+async def list_inbox(operator: Operator, conversations: TheConversations, paging: Paging) -> Any:
     """What waits for an operator, the oldest first."""
-    rows = await backend.db.rows(
-        _ITEMS + "and closed_at is null and seq > %s order by seq limit %s", [paging.after(Seq) or 0, paging.limit + 1]
-    )
+    rows = await conversations.inbox.open_items(paging.after(Seq) or 0, paging.limit + 1)
     return paging.page(rows, lambda row: row["seq"])
 
 
 @router.post("/inbox", response_model=InboxItem, status_code=201)
-async def take_conversation(body: Takeover, operator: Operator, backend: TheBackend) -> Any:
+async def take_conversation(body: Takeover, operator: Operator, conversations: TheConversations) -> Any:
     """Take a conversation from the agent. A live run is stopped."""
-    if not backend.settings.handoff:
+    if not conversations.agents.settings.handoff:
         raise Refusal(409, "handoff_off", "Handoff is off on this server. Set SCRUBJAY_HANDOFF=true.")
-    thread = await find_thread(backend, body.user_id, body.thread_id)
-    return await _item(backend, await operators.take(backend.runner, thread, operator))
+    thread = await conversations.threads.find(body.user_id, body.thread_id)
+    return await conversations.inbox.item(await conversations.inbox.take(thread, operator))
 
 
 @router.get("/inbox/events", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
-async def inbox_events(request: Request, operator: Operator, backend: TheBackend) -> Response:
+async def inbox_events(request: Request, operator: Operator, conversations: TheConversations) -> Response:
     """An `item` event for everything that waits, then `ready`; from then on `item` and `closed` as things change."""
     identity = identity_of(request)
 
@@ -99,12 +84,10 @@ async def inbox_events(request: Request, operator: Operator, backend: TheBackend
         known: dict[str, DictRow] = {}
         greeting: list[dict[str, Any]] = [{"event": "ready"}]
         count = 0
-        with backend.signals.watching(INBOX) as watch:
+        with conversations.runner.signals.watching(INBOX) as watch:
             while not identity.expired:
                 with suppress(OperationalError):
-                    rows = {
-                        row["id"]: row for row in await backend.db.rows(_ITEMS + "and closed_at is null order by seq")
-                    }
+                    rows = {row["id"]: row for row in await conversations.inbox.open_items()}
                     changed = [InboxItem(**row).model_dump() for id, row in rows.items() if known.get(id) != row]
                     events = [{"event": "item", **item} for item in changed] + greeting
                     events += [{"event": "closed", "id": id} for id in known.keys() - rows.keys()]
@@ -118,31 +101,20 @@ async def inbox_events(request: Request, operator: Operator, backend: TheBackend
 
 
 @router.get("/inbox/{item_id}", response_model=InboxDetails, response_model_exclude_unset=True)
-async def get_inbox_item(item_id: str, operator: Operator, backend: TheBackend) -> Any:
+async def get_inbox_item(item_id: str, operator: Operator, conversations: TheConversations) -> Any:
     """Everything that a person needs to answer."""
-    item = await _item(backend, item_id)
-    [more] = await backend.db.rows(
-        "select details, plan from interrupts i join threads t on t.id = i.thread where i.id = %s", [item_id]
-    )
+    item = await conversations.inbox.item(item_id)
+    more = await conversations.inbox.background(item_id)
     details = more["details"]
-    messages = (await read_transcript(backend.db, item["thread"], _HISTORY_SHOWN, newest_first=True))[::-1]
+    messages = (await conversations.threads.transcript(item["thread"], _HISTORY_SHOWN, newest_first=True))[::-1]
     return item | {
         "messages": [visible_message(message, True) for message in messages],
         "steps": _steps(messages),
         "plan": more["plan"],
-        "memories": await backend.db.rows(
-            _STILL_REMEMBERED, [list(details.get("recalled", {})), details.get("recalled", {})]
-        ),
+        "memories": more["memories"],
         "suggested_reply": None if "answer" in details else details.get("draft"),
         "review": details.get("note"),
     }
-
-
-# An item keeps only ids and reasons, so that what the user has had forgotten is gone from here too.
-_STILL_REMEMBERED = """
-with recalled as (select * from unnest(%s::uuid[]) as id)
-select id, kind, text, at, outdated, %s ->> id::text as why from memories join recalled using (id) order by at desc
-"""
 
 
 def _steps(messages: list[Message]) -> list[dict[str, Any]]:
@@ -160,31 +132,31 @@ async def get_inbox_transcript(
     request: Request,
     item_id: str,
     operator: Operator,
-    backend: TheBackend,
+    conversations: TheConversations,
     paging: Paging,
     order: Literal["asc", "desc"] = "asc",
 ) -> Any:
     """The whole transcript of the item's thread."""
-    return await transcript_page(request, (await _item(backend, item_id))["thread"], paging, order)
+    return await transcript_page(request, (await conversations.inbox.item(item_id))["thread"], paging, order)
 
 
 @router.post("/inbox/{item_id}/claim", response_model=InboxItem)
 async def claim_item(
     item_id: str,
     operator: Operator,
-    backend: TheBackend,
+    conversations: TheConversations,
     force: Annotated[bool, Query(description="Take it from the operator who has it.")] = False,
 ) -> Any:
     """Keep other operators off this item. Deciding or replying claims it too."""
-    await operators.claim(backend.runner, item_id, operator, force=force)
-    return await _item(backend, item_id)
+    await conversations.inbox.claim(item_id, operator, force=force)
+    return await conversations.inbox.item(item_id)
 
 
 @router.post("/inbox/{item_id}/decide", response_model=InboxItem)
-async def decide_item(item_id: str, body: Decisions, operator: Operator, backend: TheBackend) -> Any:
+async def decide_item(item_id: str, body: Decisions, operator: Operator, conversations: TheConversations) -> Any:
     """Decide an approval. The run goes on in the user's thread."""
-    await operators.decide(backend.runner, item_id, operator, body.as_json())
-    return await _item(backend, item_id)
+    await conversations.inbox.decide(item_id, operator, body.as_json())
+    return await conversations.inbox.item(item_id)
 
 
 @router.post("/inbox/{item_id}/reply", response_model=InboxItem)
@@ -193,17 +165,17 @@ async def reply_to_item(
     item_id: str,
     body: Reply,
     operator: Operator,
-    backend: TheBackend,
+    conversations: TheConversations,
     idempotency_key: IdempotencyKey = None,
 ) -> Any:
     """Write to the user."""
     check_length(request, body.message or "")
-    await operators.reply(backend.runner, item_id, operator, body.message, idempotency_key)
-    return await _item(backend, item_id)
+    await conversations.inbox.reply(item_id, operator, body.message, idempotency_key)
+    return await conversations.inbox.item(item_id)
 
 
 @router.post("/inbox/{item_id}/release", response_model=InboxItem)
-async def release_item(item_id: str, operator: Operator, backend: TheBackend) -> Any:
+async def release_item(item_id: str, operator: Operator, conversations: TheConversations) -> Any:
     """Hand a conversation back to the agent, or give up the claim on an approval."""
-    await operators.release(backend.runner, item_id, operator)
-    return await _item(backend, item_id)
+    await conversations.inbox.release(item_id, operator)
+    return await conversations.inbox.item(item_id)

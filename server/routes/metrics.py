@@ -11,7 +11,7 @@ from psycopg import OperationalError
 from ...infra.chroma import ChromaDown
 from ...infra.metrics import REGISTRY, TOOL, TOOL_CALLS
 from ...infra.redis import REDIS_DOWN
-from ..backend import Backend
+from ...runtime.backend import Backend
 from .common import Operator, TheBackend, api_router
 
 router = api_router("Operations", prefix="")
@@ -26,25 +26,13 @@ _BACKLOGS = {
     "unindexed_memories": "Memories that Chroma should have by now, and lacks.",
     "inbox_unclaimed": "Approvals and conversations that wait for an operator to claim them.",
 }
-_READ_BACKLOGS = """
-with due as (select id, scheduled_at from procrastinate_jobs
-             where status = 'todo' and coalesce(scheduled_at <= now(), true))
-select coalesce(date_part('epoch', now() - least(
-           (select min(scheduled_at) from due),
-           (select max(at) from procrastinate_events
-            where job_id = (select min(id) from due where scheduled_at is null)))), 0) as job_lag_seconds,
-       (select count(*) from due) as jobs_due,
-       (select count(*) from unindexed_memories where due < now()) as unindexed_memories,
-       (select count(*) from interrupts
-        where approver = 'operator' and closed_at is null and claimed_by is null) as inbox_unclaimed
-"""
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 async def read_metrics(operator: Operator, backend: TheBackend) -> Response:
     """This node's metrics, for Prometheus."""
     # Prometheus cannot see the rise of a series that begins at one.
-    for schema in backend.agent.toolbox.schemas:
+    for schema in (schema for agent in backend.agents.by_name.values() for schema in agent.toolbox.schemas):
         TOOL.labels(name := schema["function"]["name"])
         for status in ("ok", "error", "unknown"):
             TOOL_CALLS.labels(name, status)
@@ -55,12 +43,12 @@ async def read_metrics(operator: Operator, backend: TheBackend) -> Response:
 async def _present_state(backend: Backend) -> CollectorRegistry:
     registry = CollectorRegistry()
     Gauge("scrubjay_live_runs", "Runs in progress on this node.", registry=registry).set(backend.runner.live_runs)
-    cached = backend.agent.memory.recall.cache.nbytes
+    cached = backend.memory.recall.cache.nbytes
     Gauge("scrubjay_memory_cache_bytes", "What this node spends on users' memories.", registry=registry).set(cached)
     backlogs, redis, chroma = await asyncio.gather(
-        _answer(backend.db.row(_READ_BACKLOGS)),
+        _answer(backend.backlogs()),
         _answer(backend.redis.ping()),
-        _answer(backend.agent.memory.recall.collection.identify()),
+        _answer(backend.memory.recall.collection.identify()),
     )
     up = Gauge("scrubjay_store_up", "Whether this node gets an answer from a store.", ["store"], registry=registry)
     for store, answer in (("postgres", backlogs), ("redis", redis), ("chroma", chroma)):

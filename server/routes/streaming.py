@@ -13,6 +13,7 @@ from sse_starlette import EventSourceResponse
 
 from ...infra import metrics
 from ...infra.errors import Refusal
+from ...infra.reply import Reply
 from ...nodes.events import data_of
 from ...runtime.admission import Started
 from ...runtime.position import Batch, Position
@@ -107,7 +108,9 @@ async def frames(batches: AsyncGenerator[Batch]) -> AsyncGenerator[bytes]:
 
 
 def events_of(request: Request, started: Started, position: Position | None = None) -> AsyncGenerator[Batch]:
-    return visible(request, backend_of(request).reader.run_events(started.thread, position or Position(started.run)))
+    return visible(
+        request, backend_of(request).conversations.reader.run_events(started.thread, position or Position(started.run))
+    )
 
 
 def stopper(request: Request, started: Started, position: Position) -> Callable[[], Awaitable[None]]:
@@ -142,27 +145,14 @@ async def answer_with_run(request: Request, started: Started, *, cancel_on_disco
 
 
 async def gather(batches: AsyncGenerator[Batch]) -> RunResult:
-    result: dict[str, Any] = {"memory": [], "interrupt": None, "handoff": None}
-    texts: dict[str, str] = {}
-    calls: dict[str, dict[str, Any]] = {}
+    reply, ids = Reply(), {}
     for event in [event async for batch in batches for _, event in batch]:
-        data = data_of(event)
-        match event["event"]:
-            case "run" | "done":
-                result |= data
-            case "memory":
-                result["memory"] = event["items"]
-            case "message":
-                texts[event["message_id"]] = texts.get(event["message_id"], "") + event["delta"]
-            case "reset":
-                texts.pop(event["message_id"], None)
-                calls = {id: call for id, call in calls.items() if call.get("message_id") != event["message_id"]}
-            case "tool_call" | "tool_result":
-                calls.setdefault(event["call_id"], {}).update(data)
-            case "approval":
-                result["interrupt"] = data
-            case "handoff":
-                result["handoff"] = data
-            case "error":
-                raise Refusal(404 if event["code"] == "thread_deleted" else 502, event["code"], event["message"])
-    return RunResult(**result, message="\n\n".join(texts.values()), tool_calls=list(calls.values()))
+        if event["event"] == "error":
+            raise Refusal(404 if event["code"] == "thread_deleted" else 502, event["code"], event["message"])
+        ids = data_of(event) if event["event"] == "run" else ids
+        reply.apply(event["event"], data_of(event))
+    shown = {name: getattr(reply, name) for name in ("status", "memory", "handoff", "usage")}
+    calls = list(reply.tool_calls.values())
+    return RunResult(
+        **ids, **shown, message=reply.text, tool_calls=calls, interrupt=reply.approval and {**reply.approval}
+    )

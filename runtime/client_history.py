@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict
 
-from ...infra.errors import Refusal
+from ..infra.errors import Refusal
 
 _TRAIL = 16
 # Where front ends put the reasoning that they were sent.
@@ -89,6 +89,11 @@ class History:
 
     def trail(self, place: int) -> list[int]:
         return [each.digest for each in self.said[max(place + 1 - _TRAIL, 0) : place + 1]]
+
+
+def code_of(interrupt_id: str) -> str:
+    """What stands for an approval in a reply's text."""
+    return interrupt_id[-6:]
 
 
 def squeezed(text: str) -> str:

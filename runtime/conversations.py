@@ -1,0 +1,233 @@
+"""Everything that can be done with a conversation. Every protocol and every job comes in here."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..infra.errors import Refusal
+from ..infra.messages import MemoryMode, Message, Part, now
+from ..infra.postgres import Queries
+from ..infra.settings.agents import DEFAULT_AGENT
+from ..infra.text import storable
+from ..nodes.context import Snapshot
+from ..nodes.own_tools import may_use
+from ..tools.caller import Caller
+from ..tools.definition import ToolError
+from ..tools.hooks import HookFailed
+from . import approvals
+from .admission import RunRequest, Started, admit, admitted, begin_run, live_run, lock_thread, thread_busy, title_of
+from .commit import ended, store_ended_run
+from .inbox import Inbox
+from .interrupts import open_interrupts
+from .lease import Invocation, Lease, ThreadKey, new_id
+from .reader import Reader
+from .replacing import replace_turns, users_message
+from .runner import Runner
+from .server_messages import notice_for_thread
+from .signals import INBOX
+from .threads import Threads
+from .waking import Waking
+
+
+@dataclass(frozen=True)
+class NewMessage:
+    text: str
+    timezone: str | None = None
+    # By default it is on, or as it was for the message that this one replaces.
+    memory: MemoryMode | None = None
+    context: dict[str, Any] | None = None
+    # The id of an earlier message of the user's, from which the conversation is answered again.
+    replaces: str | None = None
+
+
+class Conversations:
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.agents = runner.agents
+        self.threads = Threads(runner)
+        self.inbox = Inbox(runner)
+        self.waking = Waking(runner)
+        self.reader = Reader(runner.agents.db, runner.streams, runner.signals)
+        self.screens_messages = any(agent.toolbox.hooks.has_message for agent in self.agents.by_name.values())
+        self._db = runner.agents.db
+        self._budget = runner.agents.settings.daily_token_budget
+
+    def request(self, user: str, thread_id: str, claims: dict[str, Any], **details: Any) -> RunRequest:
+        agents = {name: may_use(agent.settings, claims) for name, agent in self.agents.by_name.items()}
+        return RunRequest(user, thread_id, claims, agents=agents, project=self.runner.project, **details)
+
+    async def count(self, request: RunRequest, db: Queries | None = None, *, budget: bool = True) -> RunRequest:
+        """Hold a user to a run's limits before its thread is known. The request returned is not counted again."""
+        await admit(db or self._db, replace(request, thread_id=""), key=None, budget=self._budget if budget else None)
+        return replace(request, per_minute=None)
+
+    async def send(self, request: RunRequest, new: NewMessage, *, interrupt_if_busy: bool = False) -> Started:
+        """Once this returns, the message is in Postgres and some node will answer it."""
+        self.runner.require_room()
+        text = await self.screened(request, new.text, new.context)
+        return await self.send_screened(request, replace(new, text=text), interrupt_if_busy=interrupt_if_busy)
+
+    async def screened(self, request: RunRequest, text: str, context: dict[str, Any] | None = None) -> str:
+        """The text as the agent's message hooks leave it."""
+        if not self.screens_messages:
+            return text
+        query = "select agent from threads where user_id = %s and name = %s"
+        name = await self._db.value(query, [request.user, request.thread_id]) or request.agent or DEFAULT_AGENT
+        request.require_agent(name)
+        caller = Caller(request.user, request.thread_id, 0, request.claims, agent=name, context=context or {})
+        try:
+            return storable(await self.agents.by_name[name].toolbox.hooks.message(text, caller.tool_context()))
+        except ToolError as refusal:
+            raise Refusal(422, "message_refused", str(refusal) or "This message was refused.") from None
+        except HookFailed as failure:
+            raise Refusal(500, "hook_failed", f"{failure.message} The message was not stored.") from None
+
+    async def send_screened(self, request: RunRequest, new: NewMessage, *, interrupt_if_busy: bool = False) -> Started:
+        run = new_id()
+        message = Message(id=f"{run}-0", role="user", content=new.text, at=now(), memory=new.memory or "on")
+        if new.timezone:
+            message["timezone"] = new.timezone
+        if new.context:
+            message["parts"] = [Part(type="context", data=new.context)]
+        invocation = Invocation(number=0, message=message)
+        if new.replaces is None:
+            if new.memory != "off":
+                self.agents.memory.recall.anticipate(request.user, new.text)
+            opening = request.for_sql(title=title_of(new.text), timezone=new.timezone, budget=self._budget)
+            row = {"id": run, "invocation": invocation, "key": request.idempotency_key, "hash": request.hash}
+            admission = admitted(request, await self._db.value("select open_turn(%s, %s)", [opening, row]))
+            if "snapshot" in admission:
+                thread = ThreadKey(admission["thread"], request.user, request.thread_id)
+                self.runner.start(Lease(run, thread, invocation, Snapshot(**admission["snapshot"])))
+            if "snapshot" in admission or "repeats" in admission:
+                return Started(admission["thread"], admission.get("repeats", run))
+            request = replace(request, per_minute=None)
+
+        async def begin(tx: Queries, thread: ThreadKey) -> Lease | None:
+            if new.replaces is None:
+                return await self._add(tx, request, thread, run, message)
+            old = await self.take_back(tx, request, thread, new.replaces, again=False)
+            message["memory"] = new.memory or old["memory"]
+            await tx.execute(
+                "update threads set title = %s where id = %s and title = %s",
+                [title_of(new.text), thread.id, title_of(old["content"])],
+            )
+            return await begin_run(tx, thread, run, invocation, [message], request)
+
+        return await self._enter(request, run, begin, interrupt_if_busy, timezone=new.timezone)
+
+    async def retry(self, request: RunRequest, *, interrupt_if_busy: bool = False) -> Started:
+        """Answer the user's last message again."""
+        self.runner.require_room()
+        run = new_id()
+        return await self._enter(
+            request, run, lambda tx, thread: self.begin_again(tx, request, thread, run), interrupt_if_busy
+        )
+
+    async def begin_again(self, tx: Queries, request: RunRequest, thread: ThreadKey, run: str) -> Lease:
+        """The user's last message stays, so that it is neither stored nor read for facts a second time."""
+        old = await self.take_back(tx, request, thread, None, again=True)
+        message: Any = old["message"]
+        if old["hidden"]:
+            # It was forgotten, and is in no prompt. To ask it again is to say it again.
+            message = {**message, "id": f"{run}-0", "at": now(), "memory": old["memory"]}
+        unremembered = [message] if message.pop("refused", False) or old["hidden"] else []
+        invocation = Invocation(number=0, message=message, unremembered=unremembered)
+        return await begin_run(tx, thread, run, invocation, [message], request)
+
+    async def _enter(
+        self,
+        request: RunRequest,
+        run: str,
+        begin: Callable[[Queries, ThreadKey], Awaitable[Lease | None]],
+        interrupt_if_busy: bool,
+        **more: Any,
+    ) -> Started:
+        """The way into a thread that is not simply idle. `begin` is called under its lock, once no run is live."""
+        for _ in range(3):
+            async with self._db.transaction() as tx:
+                admission = await admit(tx, request, budget=self._budget, **more)
+                thread = ThreadKey(admission["thread"], request.user, request.thread_id)
+                if "repeats" in admission:
+                    return Started(thread.id, admission["repeats"])
+                busy = admission.get("status") == "running"
+                lease = None if busy else await begin(tx, thread)
+            if not busy:
+                if lease:
+                    self.runner.start(lease)
+                else:
+                    self.runner.signals.send(thread.id, INBOX)
+                return Started(thread.id, run)
+            if not interrupt_if_busy:
+                break
+            request = replace(request, per_minute=None)
+            await self.runner.stop_and_wait(thread.id)
+        raise thread_busy()
+
+    async def _add(
+        self, tx: Queries, request: RunRequest, thread: ThreadKey, run: str, message: Message
+    ) -> Lease | None:
+        """A new message ends the user's own pending approval. For an operator it is stored without an answer."""
+        waits, results = await open_interrupts(tx, thread.id), []
+        if "approval" in waits and waits["approval"]["approver"] == "user":
+            results = await approvals.withdraw(self.agents, tx, thread, waits.pop("approval"), "superseded")
+        if not waits:
+            return await begin_run(tx, thread, run, Invocation(number=0, message=message), [*results, message], request)
+        commit = ended("waiting", [*results, message], *(interrupt["event"] for interrupt in waits.values()))
+        await self.inbox.add_memories(tx, thread, commit, message.get("memory", "on"))
+        await store_ended_run(tx, thread, run, commit, request)
+        return None
+
+    async def take_back(
+        self, tx: Queries, request: RunRequest, thread: ThreadKey, message_id: str | None, *, again: bool
+    ) -> Any:
+        """Replace the turns from that message of the user's on. Returns its row of `transcript`."""
+        old, waits = await users_message(tx, thread.id, message_id), await open_interrupts(tx, thread.id)
+        request.require_agent(old["agent"])  # the thread goes back to it, from wherever it was transferred since
+        if any(wait["approver"] == "operator" for wait in waits.values()):
+            raise Refusal(409, "with_operator", "The conversation waits for an operator. Send a new message instead.")
+        if "approval" in waits:
+            results = await approvals.withdraw(self.agents, tx, thread, waits["approval"], "superseded")
+            await store_ended_run(tx, thread, new_id(), ended("cancelled", results))
+        await replace_turns(self.agents.memory, tx, thread, old, again=again and not old["hidden"])
+        return old
+
+    async def resume(self, request: RunRequest, interrupt_id: str, answer: approvals.Answer) -> Started:
+        """The user's answer to the approval that waits for them."""
+        self.runner.require_room()
+        thread = ThreadKey(await self.threads.find(request.user, request.thread_id), request.user, request.thread_id)
+        approval = (await open_interrupts(self._db, thread.id)).get("approval")
+        if approval and approval["id"] == interrupt_id and approval["approver"] == "user":
+            await approvals.check(self.agents, self._db, thread, approval, answer, request.claims)
+        async with self._db.transaction() as tx:
+            if "repeats" in (admission := await admit(tx, request)):
+                return Started(thread.id, admission["repeats"])
+            still_open = (await open_interrupts(tx, thread.id)).get("approval")
+            if not (approval and still_open and approval["id"] == still_open["id"] == interrupt_id):
+                raise approvals.not_pending()
+            if approval["approver"] != "user":
+                raise Refusal(403, "operator_required", "An operator must decide this approval.")
+            lease = await approvals.decide(self.agents, tx, thread, approval, answer, "user", request)
+        self.runner.start(lease)
+        return Started(thread.id, lease.run)
+
+    async def cancel(self, thread_id: int) -> None:
+        """Stop the live run and wait until it has stopped, or close the approval that waits for the user."""
+        if await self.runner.stop_and_wait(thread_id):
+            return
+        async with self._db.transaction() as tx:
+            thread = await lock_thread(tx, thread_id)
+            approval = (await open_interrupts(tx, thread_id)).get("approval")
+            if thread and approval and approval["approver"] == "user":
+                run = new_id()
+                results = await approvals.withdraw(self.agents, tx, thread, approval, "cancel")
+                stopped = await notice_for_thread(tx, thread_id, "stopped", run)
+                await store_ended_run(tx, thread, run, ended("cancelled", [*results, {**stopped, "stopped": True}]))
+        self.runner.signals.send(thread_id)
+
+    async def spend(self, user: str, tokens: int) -> None:
+        """Charge a user's budget for a model call outside any run."""
+        await self._db.execute("select spend_tokens(%s, %s)", [user, tokens])
+
+    async def live_run(self, thread: int) -> str | None:
+        return await live_run(self._db, thread)

@@ -1,0 +1,79 @@
+"""Taking turns back. Retrying, regenerating and editing are this one operation, on every protocol."""
+
+from psycopg.rows import DictRow
+
+from ..infra.errors import Refusal, not_found
+from ..infra.postgres import Queries
+from ..memory import Memory
+from ..tools.decisions import drop_lessons
+from .lease import ThreadKey
+
+# What must stay in the model's sight: each write that ran, with the other calls of its step and their results, and
+# what an operator said. `remember` is no such write, since its fact goes with the message that it quotes.
+_TO_CARRY = """
+with steps as (
+    select m.id from transcript m where thread = %(thread)s and seq > %(seq)s and turn >= %(turn)s and exists (
+        select from actions
+        where (thread, message_id) = (m.thread, m.id) and started_at is not null and tool <> 'remember'))
+select array(
+    select seq from transcript m where thread = %(thread)s and seq > %(seq)s
+      and (details ->> 'author' = 'operator' or id in (select id from steps)
+           or role = 'tool' and regexp_replace(id, '-\\d+$', '') in (select id from steps)))
+"""
+# A turn that waited for an operator may have answered this one too. That reply goes, but its calls' results stay.
+_REPLACE = """
+with late as (
+    update messages set turn = %(turn)s where thread = %(thread)s and seq > %(seq)s and turn < %(turn)s
+      and role = 'assistant' and not details ? 'tool_calls'
+)
+update turns set status = 'replaced' where thread = %(thread)s and id >= %(turn)s and status <> 'replaced'
+returning memory
+"""
+
+
+async def users_message(db: Queries, thread: int, message_id: str | None = None) -> DictRow:
+    """A row of `transcript`: that message of the user's, or their last."""
+    row = await db.row(
+        """select * from transcript where thread = %s and role = 'user' and id = coalesce(%s, id)
+           order by seq desc limit 1""",
+        [thread, message_id],
+    )
+    if row is None:
+        raise not_found("message of yours in this thread")
+    return row
+
+
+async def replace_turns(memory: Memory, tx: Queries, thread: ThreadKey, opening: DictRow, *, again: bool) -> None:
+    """Replace the turn that `opening` began, and all later ones. All that was drawn from them goes.
+
+    With `again`, the message itself stays, and opens a new turn. Writes that ran are carried into the new turn.
+    """
+    where = {"thread": thread.id, "seq": opening["seq"], "turn": opening["turn"]}
+    carried = await tx.value(_TO_CARRY, where)
+    if again and await tx.value(
+        "select true from messages where thread = %s and seq = any(%s) and details ? 'author' limit 1",
+        [thread.id, carried],
+    ):
+        raise Refusal(409, "answered_by_operator", "An operator has answered this message. Send a new one instead.")
+    ids = await tx.value("select array(select id from transcript where thread = %(thread)s and seq >= %(seq)s)", where)
+    modes = [row["memory"] for row in await tx.rows(_REPLACE, where)]
+    await tx.execute("update threads set agent = %s, plan = '[]' where id = %s", [opening["agent"], thread.id])
+    kept = [*carried, opening["seq"]] if again else carried
+    if kept:
+        # What was private stays so in its new turn.
+        turn = await tx.value("select begin_turn(%s, strictest(%s))", [thread.id, modes])
+        # The agent's words beside a call may quote the replaced message.
+        await tx.execute(
+            """update messages set turn = %(turn)s,
+                   content = case when details ? 'tool_calls' and not %(again)s then '' else content end,
+                   details = case when role = 'user' then details - 'refused'
+                                  else details - '{reasoning,provider}'::text[] || '{"carried": true}' end
+               where thread = %(thread)s and seq = any(%(kept)s)""",
+            {"thread": thread.id, "turn": turn, "again": again, "kept": kept},
+        )
+    gone = await tx.value(
+        "select array(select unnest(%s::text[]) except select id from transcript where thread = %s and seq >= %s)",
+        [ids, thread.id, opening["seq"]],
+    )
+    await memory.retract(tx, thread.user, thread.id, gone)
+    await drop_lessons(tx, thread.user, thread.id, gone)
