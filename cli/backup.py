@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..infra.backups import write_backup
-from ..infra.embedded import embedded_services
+from ..infra.embedded import embedded_services, postgres_programs
 from ..infra.errors import SetupError
 from ..infra.inspection import direct_url
 from .flags import add_demo_flag, add_setting_flags, settings_of
@@ -22,6 +22,7 @@ def run(arguments: Namespace) -> None:
     settings = settings_of(arguments)
     if not settings.postgres_url and not (settings.data_dir / "postgres").exists():
         raise SetupError(f"{settings.data_dir} holds no Scrubjay data. Check --data-dir or SCRUBJAY_POSTGRES_URL.")
+    postgres_programs(settings.conda_mirror)  # Downloaded here, where the mirror is known.
     # So that the unfinished file is removed, as it is after Ctrl-C.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     # Only Postgres is needed, and a store that has a URL is not started.

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from ..infra.backups import check_backup, read_backup
-from ..infra.embedded import embedded_services
+from ..infra.embedded import embedded_services, postgres_programs
 from ..infra.errors import SetupError
 from ..infra.inspection import direct_url
 from ..server.logs import configure_logs
@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     settings = settings_of(arguments)
     configure_logs(settings.log_level)
+    postgres_programs(settings.conda_mirror)  # Downloaded here, where the mirror is known.
     check_backup(arguments.file)
     with embedded_services(settings.model_copy(update={"local": None})) as running:
         read_backup(direct_url(running), arguments.file)

@@ -33,7 +33,7 @@ def started(settings: Settings) -> Iterator[Settings]:
             if not settings.embedding_url:
                 from ..models.embedder import load_encoder
 
-                load_encoder(settings.embedding_model)
+                load_encoder(settings.embedding_model, settings.huggingface_mirror)
             loading.result()
         gc.freeze()
         gc.set_threshold(20_000, 20, 100)

@@ -23,6 +23,6 @@ async def open_embedder(settings: Settings) -> AsyncIterator[Embedder]:
         async with aiohttp.ClientSession(trust_env=True) as session:
             yield EndpointEmbedder(settings, session)
     else:
-        encoder = await asyncio.to_thread(load_encoder, settings.embedding_model)
+        encoder = await asyncio.to_thread(load_encoder, settings.embedding_model, settings.huggingface_mirror)
         with ThreadPoolExecutor(1, "embedder") as thread:
             yield LocalEmbedder(encoder, thread)
