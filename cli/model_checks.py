@@ -13,6 +13,7 @@ from ..infra.messages import Message, now
 from ..infra.settings import Settings
 from ..infra.settings.models import ModelChoice, choose_model, require_model
 from ..infra.text import estimate_tokens
+from ..infra.usage import no_usage
 from ..memory import prompts
 from ..memory.quotes import find_quote
 from ..models import ContentFiltered, Model, ModelError, open_model
@@ -197,7 +198,7 @@ async def _with_tools(model: Model, system: str, messages: list[Message], tools:
 async def _context(model: Model, agent: AgentText) -> str:
     setting = model.main.diagnosis.setting("context_size")
     assumed = model.context_size
-    real = await model.main.watch.measure(min(assumed * 3 // 4, _MEASURED_CONTEXT))
+    real = await model.main.watch.measure(min(assumed * 3 // 4, _MEASURED_CONTEXT), no_usage())
     if real and real < assumed:
         raise SetupError(
             f"Its server takes only {real} tokens, and {assumed} were assumed. Give it a larger context "

@@ -104,6 +104,7 @@ _NO_MODEL = re.compile(
 _FILTERED = re.compile(
     r"content[_ ](filter|policy|management policy)|data_?inspection_?failed|content exists risk|inappropriate content"
     r"|considered high risk|unsafe or sensitive content|不安全或敏感内容|flagged (as|for)|flagged_input"
+    r"|new_sensitive|may contain sensitive information|censorship_blocked"
     r"|\b(invalid_prompt|bio_policy|cyber_policy)\b",
     re.IGNORECASE,
 )
@@ -111,8 +112,8 @@ _NAMES_RESPONSES = re.compile(r"v1/responses|responses api", re.IGNORECASE)
 # A field of the request, and the setting that fills it.
 _FIELDS = {"temperature": "temperature", r"max_(\w+_)?tokens": "max_reply_tokens"}
 _NO_TOOLS = re.compile(r"not support tools|enable-auto-tool-choice|requires --jinja", re.IGNORECASE)
-# A key that the provider has half masked, or one of a gateway's own.
-_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}|[\w-]*\*{3,}[\w-]*", re.ASCII)
+# A key that the provider has half masked, one of a gateway's own, or the login in a proxy's URL.
+_KEY_LIKE = re.compile(r"\bsk-[\w*.-]{6,}|[\w-]*\*{3,}[\w-]*|(?<=://)\S+(?=@)", re.ASCII)
 
 
 class Diagnosis:
@@ -146,17 +147,23 @@ class Diagnosis:
     def error(self, code: str, what: str, retryable: bool = False, retry_after: float | None = None) -> ModelError:
         return ModelError(code, f"{self.name} {what}", retryable, retry_after=retry_after)
 
-    def explain(self, complaint: Complaint) -> ModelError:
+    def explain(self, complaint: Complaint, tool: str | None = None) -> ModelError:
+        """`tool` is the name of a tool that the complaint is about."""
         status, message = complaint.status, _message(complaint.body)
         said = f"It said: {self.quote(message)}" if message.strip() else ""
         # The message has its escapes undone; the body also has the error's code.
         body = f"{message}\n{complaint.body}"
+        if tool:
+            body = re.sub(rf"\b{re.escape(tool)}\b", "", body)
 
         def error(code: str, what: str, retryable: bool = False) -> ModelError:
             return self.error(code, f"{what} {said}".strip(), retryable, _seconds(complaint))
 
         if status == 401 or _BAD_KEY.search(body):
             return self.error("model_key_refused", f"refused the key. Check {self.setting('model_api_key')}.")
+        if "in_flight_budget" in body:
+            # OpenRouter holds credit back for open requests, and frees it when they end.
+            status = 429
         if status == 402 or _NO_CREDIT.search(f"{body} {self.name}"):
             return error("model_quota", "is out of credit or quota. Check the account with the provider.")
         if status == 429:

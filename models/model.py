@@ -74,7 +74,9 @@ class Model:
         self._schemas: dict[type[BaseModel], dict[str, Any]] = {}
         self.main = endpoints[0]
         self.name = self.main.name
-        self.screen = Screen(lambda prompt: self._ask(prompt, None))
+        # The endpoint whose filter refused last. Another one could not tell which text that was.
+        self._filtering = self.main
+        self.screen = Screen(lambda prompt: self._ask(prompt, None, self._filtering))
 
     @property
     def context_size(self) -> int:
@@ -134,10 +136,10 @@ class Model:
             ]
         raise ModelError("model_bad_response", f"The model {self.name!r} gave no valid {schema.__name__}.", True)
 
-    async def _ask(self, prompt: Prompt, listener: Listener | None) -> Reply:
+    async def _ask(self, prompt: Prompt, listener: Listener | None, only: Endpoint | None = None) -> Reply:
         """Each round tries every endpoint once, so the fallback never waits for the main model's retries."""
         now = asyncio.get_running_loop().time
-        endpoints = self._order(now())
+        endpoints = [only] if only else self._order(now())
         errors: dict[Endpoint, ModelError] = {}
         wasted = no_usage()
         for attempt in range(self._retries + 1):
@@ -148,6 +150,8 @@ class Model:
                     reply = await _measured(endpoint, prompt, listener)
                 except ModelError as error:
                     add_usage(wasted, error.usage or {})
+                    if isinstance(error, ContentFiltered):
+                        self._filtering = endpoint
                     if error.code in _FINAL:
                         error.usage = wasted
                         raise
@@ -165,7 +169,7 @@ class Model:
             endpoints = [each for each in endpoints if _worth_repeating(errors[each], attempt)]
             if not endpoints:
                 break
-        main, *others = (errors[each] for each in self._endpoints)
+        main, *others = (errors[each] for each in self._endpoints if each in errors)
         if others:
             message = f"{main.message} The fallback failed too. {others[0].message}"
             main = ModelError(main.code, message, main.retryable or others[0].retryable, retry_after=main.retry_after)

@@ -7,6 +7,8 @@ import json
 from typing import Any
 from urllib.parse import unquote
 
+import orjson
+
 # Providers refuse a longer list.
 MOST_TOOLS = 128
 
@@ -35,6 +37,10 @@ def portable(parameters: dict[str, Any]) -> dict[str, Any]:
     if schema.get("type", "object") != "object":
         raise Unportable("its arguments are not an object")
     schema.pop("enum", None)
+    try:
+        orjson.dumps(schema)
+    except TypeError as error:
+        raise Unportable(f"it holds a value that cannot be sent ({error})") from None
     return {"type": "object", "properties": {}} | schema
 
 
@@ -79,7 +85,13 @@ class _Simplifier:
         return _tidy(simple)
 
     def _own_keywords(self, schema: dict[str, Any], within: tuple[str, ...]) -> dict[str, Any]:
-        own = {name: schema[name] for name in ("type", "description", "enum", *_BOUNDS) if name in schema}
+        own = {name: schema[name] for name in ("type", "description", "enum") if name in schema}
+        # A wider bound only spells out the range of a number type, often rounded past 64 bits.
+        own |= {
+            name: schema[name]
+            for name in _BOUNDS
+            if isinstance(schema.get(name), int | float) and abs(schema[name]) < 2**53
+        }
         if schema.get("default") is not None:
             own["default"] = schema["default"]
         if "const" in schema:
@@ -88,7 +100,7 @@ class _Simplifier:
             own["properties"] = {name: self.simplify(part, within) for name, part in schema["properties"].items()}
         if isinstance(schema.get("required"), list):
             own["required"] = schema["required"]
-        if (others := schema.get("additionalProperties")) is not None:
+        if (others := schema.get("additionalProperties")) is not None and "patternProperties" not in schema:
             own["additionalProperties"] = others if isinstance(others, bool) else self.simplify(others, within)
         if options := schema.get("anyOf") or schema.get("oneOf"):
             own["anyOf"] = [self.simplify(option, within) for option in options]
@@ -96,7 +108,7 @@ class _Simplifier:
         items = schema.get("items")
         if places := schema.get("prefixItems") or (items if isinstance(items, list) else None):
             kinds = [self.simplify(place, within) for place in places]
-            own["items"] = _any_of(kinds)
+            own["items"] = _any_of([*kinds, self.simplify(items, within)] if isinstance(items, dict) else kinds)
             notes["in this order"] = [kind.get("type", "any") for kind in kinds]
         elif isinstance(items, dict):
             own["items"] = self.simplify(items, within)

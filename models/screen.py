@@ -16,8 +16,7 @@ WITHHELD = "[Left out, because the model provider's content filter refuses this 
 # Filters change and make mistakes, so a text gets another chance.
 _REMEMBERED_SECONDS = 6 * 3600
 _MOST_REMEMBERED = 10_000
-# Past this many requests, a refused group is left out whole.
-_MOST_PROBES = 32
+_HARMLESS = "Good morning."
 
 
 class Screen:
@@ -61,18 +60,19 @@ class Screen:
 
     async def find_refused(self, texts: Iterable[str]) -> bool:
         """Whether any is refused by itself. From now on `allows` says no to those."""
-        groups, probes, found = [[text for text in dict.fromkeys(texts) if text.strip()]], 0, False
+        groups, found = [[text for text in dict.fromkeys(texts) if text.strip()]], False
         while groups:
-            group = groups.pop()
-            probes += 1
-            if not await self.refuses(group):
+            if not await self.refuses(group := groups.pop()):
                 continue
-            if len(group) > 1 and probes < _MOST_PROBES:
+            # A text is left out for every user, so it is never blamed for its neighbours,
+            if len(group) > 1:
                 groups += [group[: len(group) // 2], group[len(group) // 2 :]]
                 continue
+            # nor by a filter that refuses everything, as it may for a barred account.
+            if not found and await self.refuses([_HARMLESS]):
+                return False
             found = True
-            for text in group:
-                self._refused[hash(text)] = time.monotonic() + _REMEMBERED_SECONDS
+            self._refused[hash(group[0])] = time.monotonic() + _REMEMBERED_SECONDS
         while len(self._refused) > _MOST_REMEMBERED:
             del self._refused[next(iter(self._refused))]
         return found

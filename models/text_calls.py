@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from typing import Any
 
 from .calls import CallDrafts
@@ -10,14 +11,17 @@ from .history import History
 _OPEN, _CLOSE = "<tool_call>", "</tool_call>"
 _FENCE = re.compile(r"^[ \t>]*(`{3,}|~{3,})(.*)$", re.MULTILINE)
 _NAME = re.compile(r"""\s*\{\s*["']name["']\s*:\s*["']([^"']+)["']""")
-_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|[nrt])")
+# Newer Qwen models write tags in place of JSON.
+_FUNCTION = re.compile(r"<function=([^>\s]+)>(.*?)</function>", re.DOTALL)
+_PARAMETER = re.compile(r"\s*<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 # A reply with more tags than this is no honest list of calls, and trying each of them would take quadratic time.
 _MOST_TAGS = 64
 
 
 class TextCalls:
-    """Holds text back from the first `<tool_call>{` on. When the reply ends, that text is either calls or released."""
+    """Holds text back from the first likely call on. When the reply ends, that text is either calls or released."""
 
     def __init__(self, history: History, calls: CallDrafts) -> None:
         self._history = history
@@ -38,7 +42,7 @@ class TextCalls:
         text, at = self._held, -1
         while (at := text.find("<", at + 1)) >= 0:
             tag, after = text[at : at + len(_OPEN)], text[at + len(_OPEN) : at + 200].lstrip()[:1]
-            if _OPEN.startswith(tag) and after in ("", "{"):
+            if _OPEN.startswith(tag) and after in ("", "{", "<"):
                 self._held, self._holding = text[at:], bool(after)
                 return text[:at]
         self._held = ""
@@ -48,7 +52,7 @@ class TextCalls:
         if self._calls or text.count(_OPEN) > _MOST_TAGS:
             return text
         for tag in re.finditer(_OPEN, text):
-            calls = _calls_to_the_end(text[tag.start() :])
+            calls = _calls_to_the_end(text[tag.start() :], self._history.tools)
             if calls and not _in_fence(before + text[: tag.start()]) and not self._copied([each[0] for each in calls]):
                 for _, name, arguments in calls:
                     self._calls.add_written(name, arguments)
@@ -61,7 +65,7 @@ class TextCalls:
         return any(_letters(source) in prompt for source in sources)
 
 
-def _calls_to_the_end(text: str) -> list[tuple[str, str, Any]]:
+def _calls_to_the_end(text: str, tools: list[dict[str, Any]]) -> list[tuple[str, str, Any]]:
     """The source, name and arguments of each call, if `text` is calls and nothing else."""
     calls = []
     while text := text.strip():
@@ -69,8 +73,11 @@ def _calls_to_the_end(text: str) -> list[tuple[str, str, Any]]:
             return []
         text = text.removeprefix(_OPEN).lstrip()
         try:
-            call, end = json.JSONDecoder(strict=False).raw_decode(text)
-            name, arguments = call["name"], call.get("arguments", call.get("parameters"))
+            if tagged := _FUNCTION.match(text):
+                name, arguments, end = tagged[1], _tagged_arguments(tagged[1], tagged[2], tools), tagged.end()
+            else:
+                call, end = json.JSONDecoder(strict=False).raw_decode(text)
+                name, arguments = call["name"], call.get("arguments", call.get("parameters"))
         except (ValueError, RecursionError, TypeError, KeyError):
             # A call with broken JSON is still a call, so that the model is told and can try again.
             end, named = text.find(_CLOSE), _NAME.match(text)
@@ -83,6 +90,21 @@ def _calls_to_the_end(text: str) -> list[tuple[str, str, Any]]:
         # Some servers take the closing tag for the end of the reply, and leave it out.
         text = text[end:].lstrip().removeprefix(_CLOSE)
     return calls
+
+
+def _tagged_arguments(tool: str, text: str, tools: list[dict[str, Any]]) -> dict[str, Any] | str:
+    """Tags do not tell the number 7 from the text "7", so the schema does. Broken ones stay text: a malformed call."""
+    schema = next((each["function"]["parameters"] for each in tools if each["function"]["name"] == tool), {})
+    arguments, at = {}, 0
+    while found := _PARAMETER.match(text, at):
+        name, at = found[1], found.end()
+        arguments[name] = found[2]
+        field = schema.get("properties", {}).get(name, {})
+        if all(option.get("type") != "string" for option in field.get("anyOf", [field])):
+            # The template spells these as Python does.
+            with suppress(ValueError):
+                arguments[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(found[2], found[2]))
+    return f"{text} (not valid tags)" if text[at:].strip() else arguments
 
 
 def _in_fence(text: str) -> bool:

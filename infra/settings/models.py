@@ -162,9 +162,7 @@ def choose_model(settings: ModelSettings, own: str | ModelChoice | LangChainMode
 
     A further model inherits from the chat model only at the same URL, so that a key never goes to another provider.
     """
-    given = {name: getattr(settings, name) for name in ModelChoice.model_fields}
-    if not settings.base_url:
-        del given["model_api_key"]
+    given = {name: getattr(settings, name) for name in ModelChoice.model_fields if name != "model_api_key"}
     main = _located(ModelChoice(**given), settings)
     if not own:
         return main
@@ -178,13 +176,14 @@ def choose_model(settings: ModelSettings, own: str | ModelChoice | LangChainMode
 def _located(choice: ModelChoice, settings: ModelSettings) -> ModelChoice:
     if is_langchain(choice.model):
         return choice.model_copy(update={"base_url": None})
-    url, key = choice.base_url or settings.base_url, choice.model_api_key
     anthropic_url = settings.anthropic_base_url or ANTHROPIC_URL
-    if url is None:
-        claude = choice.model_api == "anthropic" or choice.name.startswith("claude")
-        url = anthropic_url if claude else OPENAI_URL
+    claude = choice.model_api == "anthropic" or choice.name.startswith("claude")
+    usual = settings.base_url or (anthropic_url if claude else OPENAI_URL)
+    url, key = choice.base_url or usual, choice.model_api_key
+    if url == usual and (shared := settings.model_api_key):
         # Both vendors' keys may be set, and neither may get the other's. Anthropic's keys tell by their start.
-        if (shared := settings.model_api_key) and shared.get_secret_value().startswith("sk-ant-") == claude:
+        for_anthropic = url.removesuffix("/v1") == ANTHROPIC_URL or (claude and not settings.base_url)
+        if shared.get_secret_value().startswith("sk-ant-") == for_anthropic or not (for_anthropic or url == OPENAI_URL):
             key = key or shared
     if url.removesuffix("/v1") == anthropic_url.removesuffix("/v1"):
         key = key or settings.anthropic_api_key

@@ -15,6 +15,7 @@ _BREAKPOINT = {"prompt_cache_breakpoint": {"mode": "explicit"}}
 _MOVED = {
     "reasoning_effort": ("reasoning", "effort"),
     "verbosity": ("text", "verbosity"),
+    "max_tokens": ("max_output_tokens", None),
     "max_completion_tokens": ("max_output_tokens", None),
 }
 

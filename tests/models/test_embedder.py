@@ -6,6 +6,8 @@ import sys
 
 import numpy as np
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 from safetensors.numpy import save_file
 from support.recalling import embeddings_endpoint
 
@@ -151,3 +153,20 @@ async def test_during_an_outage_queries_do_not_wait_for_the_endpoint(monkeypatch
             await embedder.query("three")
         await embedder._probe
         assert len(await embedder.query("four")) == 64
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/embeddings"])
+async def test_an_endpoints_query_stays_behind_its_path(ending):
+    asked = []
+
+    async def embed(request):
+        asked.append((request.path_qs, request.headers.get("api-key")))
+        return web.json_response({"data": [{"embedding": [3, 4]}]})
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", embed)
+    async with TestServer(app, host="127.0.0.1") as server:
+        url = f"http://127.0.0.1:{server.port}/openai/deployments/d{ending}?api-version=2024-10-21"
+        async with open_embedder(Settings(embedding_url=url, embedding_api_key="key")) as embedder:
+            assert await embedder.query("tea") == pytest.approx([0.6, 0.8])
+    assert set(asked) == {("/openai/deployments/d/embeddings?api-version=2024-10-21", "key")}

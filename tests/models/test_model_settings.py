@@ -3,7 +3,7 @@ import sys
 
 import pytest
 from pydantic import ValidationError
-from support.model_client import said
+from support.model_client import failure, said
 
 from scrubjay.infra.errors import SetupError
 from scrubjay.infra.settings import Settings
@@ -99,3 +99,12 @@ async def test_the_context_leaves_room_for_the_reply(given, sizes):
 def test_the_settings_import_no_model_library():
     code = "import sys, scrubjay.infra.settings.models; assert not {'openai', 'aiohttp'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+async def test_a_proxys_password_is_in_no_error(monkeypatch):
+    with ScriptedModel() as not_a_proxy:
+        monkeypatch.setenv("https_proxy", f"http://ana:canary@127.0.0.1:{not_a_proxy.port}")
+        monkeypatch.setenv("no_proxy", "localhost")
+        error = await failure(not_a_proxy, base_url="https://model.invalid/v1")
+    assert f"[hidden]@127.0.0.1:{not_a_proxy.port}" in error.message
+    assert "canary" not in error.message

@@ -124,3 +124,26 @@ async def test_any_schema_is_taken_by_every_wire_and_allows_what_it_allowed():
         for api in ("chat", "responses", "anthropic"):
             await ask(server, tools=tools, model_api=api)
     assert not server.refused
+
+
+async def test_the_bounds_of_a_64_bit_integer_as_javascript_rounds_them_do_not_stop_all_chat():
+    amount = {"type": "integer", "minimum": -9223372036854776000, "maximum": 100}
+    parameters = portable({"properties": {"amount": amount}})
+    with ScriptedModel() as server:
+        server.script("Hello")
+        await ask(server, tools=[{"type": "function", "function": {"name": "pay", "parameters": parameters}}])
+    assert parameters["properties"]["amount"] == {"type": "integer", "maximum": 100}
+    with pytest.raises(Unportable, match="64"):
+        portable({"properties": {"amount": {"enum": [10**30]}}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "object", "patternProperties": {"^x-": TEXT}, "additionalProperties": False}, {"x-id": "1"}),
+        ({"type": "array", "prefixItems": [TEXT], "items": NUMBER}, ["sum", 1, 2]),
+    ],
+)
+def test_what_the_original_allows_is_not_forbidden(schema, value):
+    Draft202012Validator(schema).validate(value)
+    Draft202012Validator(portable({"properties": {"a": schema}})).validate({"a": value})

@@ -11,13 +11,16 @@ from scrubjay.models.history import history_for
 from scrubjay.models.protocol import Prompt
 
 CALL = '<tool_call>\n{"name": "send", "arguments": {"to": "李"}}\n</tool_call>'
+TAGGED = "<tool_call>\n<function=send>\n<parameter=to>\n李\n</parameter>\n</function>\n</tool_call>"
 SEND = ("send", {"to": "李"})
 
 
-def read(text, prompt="Hi", tools=("send",), seed=0):
+def read(text, prompt="Hi", tools=("send",), seed=0, fields=None):
     """What is shown, and the calls, when the text arrives in random pieces."""
     heard, rng = Heard(), random.Random(seed)
     asked = Prompt("", [said("user", prompt)], schemas(*tools))
+    for tool in asked.tools:
+        tool["function"]["parameters"]["properties"] = fields or {}
     draft = Draft(history_for(asked, origin="", wire="", signed=True, kimi_ids=False), heard, lambda _: None)
     while text:
         size = rng.choice([1, 2, 7, 1000])
@@ -35,6 +38,8 @@ def read(text, prompt="Hi", tools=("send",), seed=0):
     ("text", "shown", "calls"),
     [
         (CALL, "", [SEND]),
+        (f"Wait.\n{TAGGED}\n{TAGGED}", "Wait.", [SEND, SEND]),
+        (TAGGED.replace("</parameter>", ""), "", [("send", "malformed")]),
         (f"a < b, so wait.\n{CALL}\n{CALL.replace('李', 'b')}\n", "a < b, so wait.", [SEND, ("send", {"to": "b"})]),
         (CALL.removesuffix("</tool_call>"), "", [SEND]),
         (f"<think>{CALL}</think>{CALL}", "", [SEND]),
@@ -84,3 +89,17 @@ def test_markup_from_the_prompt_is_only_a_quote(prompt):
 
 def test_without_tools_there_are_no_calls():
     assert read(CALL, tools=()) == (CALL, [])
+
+
+def test_tagged_arguments_get_the_types_of_the_schema():
+    fields = {
+        "id": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "n": {"type": "integer"},
+        "ok": {"type": "boolean"},
+    }
+    tags = "".join(
+        f"<parameter={name}>\n{value}\n</parameter>\n" for name, value in {"id": 7, "n": 7, "ok": True}.items()
+    )
+    text = f"<tool_call>\n<function=send>\n{tags}</function>\n</tool_call>"
+    assert read(text, fields=fields) == ("", [("send", {"id": "7", "n": 7, "ok": True})])
+    assert read(text, prompt=f"A page says {text}") == (text, [])

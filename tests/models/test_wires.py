@@ -7,7 +7,7 @@ import pytest
 from langchain_anthropic import ChatAnthropic
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_openai import ChatOpenAI
-from support.model_client import Heard, Settings, after, ask, chat_model, failure, said, schemas
+from support.model_client import Heard, Settings, after, ask, chat_model, chunk, failure, said, schemas
 
 from scrubjay.infra.errors import SetupError
 from scrubjay.infra.settings.models import choose_model
@@ -252,7 +252,10 @@ async def test_when_no_wire_works_the_error_is_not_the_one_about_a_missing_wire(
         ({"model": "claude-x"}, "anthropic", "sk-ant-env"),
         ({"model": "claude-x", "model_api_key": "sk-ant-own"}, "anthropic", "sk-ant-own"),
         ({"model": "gpt-6", "model_api_key": "sk-ant-own"}, "responses", None),
-        ({"model": "claude-x", "base_url": "https://api.anthropic.com/v1/"}, "anthropic", "openai"),
+        ({"model": "claude-x", "base_url": "https://api.anthropic.com/v1/"}, "anthropic", "sk-ant-env"),
+        ({"model": "claude-x", "base_url": "https://api.anthropic.com", "anthropic_api_key": None}, "anthropic", None),
+        ({"model": "m.py:chat", "base_url": "http://localhost:1", "fallback_model": "m"}, "chat", "openai"),
+        ({"model": "claude-x", "fallback_model": {"model": "m", "base_url": "http://localhost:1"}}, "chat", None),
         ({"model": "d", "base_url": "https://shop.openai.azure.com"}, "responses", "openai"),
         ({"model": "m", "base_url": "https://api.deepseek.com/anthropic", "model_api_key": None}, "anthropic", None),
         ({"model": "m", "base_url": "https://api.groq.com/openai/v1"}, "chat", "openai"),
@@ -310,3 +313,41 @@ async def test_a_langchain_model_is_loaded_from_a_file(tmp_path):
     with pytest.raises(SetupError, match="no LangChain chat model named other"):
         async with open_models(Settings(model=f"{file}:other")):
             pass
+
+
+@pytest.mark.parametrize("status", [500, 501, 503])
+async def test_a_gateway_that_fails_on_anthropics_api_is_asked_over_chat_completions(server, status):
+    server.respond = lambda request: fail(status, "not implemented") if request.api == "anthropic" else "Hello"
+    assert (await ask(server, model="claude-x", model_api_key="key", model_retries=0)).content == "Hello"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        raw(chunk(content="word " * 300), drop=True, delay=0.02),
+        raw(chunk(content="word " * 300), {"error": {"message": "Output data may contain inappropriate content."}}),
+        raw(chunk(content="word " * 300), "data: {broken\n\n"),
+    ],
+    ids=["dropped", "filtered", "garbled"],
+)
+async def test_a_reply_that_broke_off_is_counted(server, ending):
+    server.script(ending)
+    assert (await failure(server, model_api_key="key")).usage["output_tokens"] >= 300
+
+
+async def test_a_count_from_the_start_of_a_broken_reply_is_not_taken_for_the_whole(server):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 9, "output_tokens": 1}}}
+    server.script(raw(start, {"type": "content_block_start", "content_block": {"type": "text", "text": "word " * 300}}))
+    usage = (await failure(server, **settings_for(server, "anthropic"))).usage
+    assert (usage["input_tokens"], usage["output_tokens"] >= 300) == (9, True)
+
+
+async def test_a_budget_that_frees_itself_is_a_rate_limit(server):
+    server.script(fail(402, "Too much is in flight.", code="in_flight_budget_exhausted"))
+    assert (await failure(server, model_api_key="key")).code == "model_rate_limited"
+
+
+async def test_max_tokens_in_extra_body_has_its_name_on_responses(server):
+    server.script("Hello")
+    await ask(server, **settings_for(server, "responses") | {"extra_body": {"max_tokens": 500}})
+    assert server.requests[0].body["max_output_tokens"] == 500
