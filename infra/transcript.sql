@@ -30,31 +30,29 @@ end $$;
 
 -- Append a JSON array of messages in its order, and return the ids that the thread did not have yet.
 -- A message from the user or with news opens a turn, in its `memory` mode. Others join `_turn`, or else the latest.
--- An import also gives `agent`, `replaced`, `hidden` and `extraction`.
+-- An import also gives `agent`, `replaced`, `hidden`, `extraction` and `turn`, the id of its turn's first message.
 create function append_messages(_thread bigint, _run text, _messages jsonb, _turn bigint default null)
 returns text[] language plpgsql as $$
 declare
     _message jsonb;
-    _own bigint;
     _new text[] := '{}';
 begin
     for _message in select jsonb_array_elements(_messages) loop
         continue when exists (select from messages where thread = _thread and id = _message ->> 'id');
-        if (_message ->> 'replaced')::boolean then
-            _own := begin_turn(_thread, _message ->> 'memory', _message ->> 'agent', 'replaced');
-        elsif _message ->> 'role' in ('user', 'system') and not _message ? 'aside' then
-            _turn := begin_turn(_thread, _message ->> 'memory', _message ->> 'agent',
-                                case when _message ? 'refused' then 'refused' else 'live' end);
-            _own := _turn;
+        if _message ->> 'turn' <> _message ->> 'id' then
+            _turn := (select turn from messages where thread = _thread and id = _message ->> 'turn');
+        elsif _message ? 'turn' or _message ->> 'role' in ('user', 'system') and not _message ? 'aside' then
+            _turn := begin_turn(_thread, _message ->> 'memory', _message ->> 'agent', case
+                when (_message ->> 'replaced')::boolean then 'replaced'
+                when _message ? 'refused' then 'refused' else 'live' end);
         else
             _turn := coalesce(_turn, latest_turn(_thread), begin_turn(_thread, null));
-            _own := _turn;
         end if;
         insert into messages (thread, turn, id, run, role, content, at, hidden, extraction, details)
-        values (_thread, _own, _message ->> 'id', _run, _message ->> 'role', _message ->> 'content',
+        values (_thread, _turn, _message ->> 'id', _run, _message ->> 'role', _message ->> 'content',
                 (_message ->> 'at')::timestamptz, coalesce((_message ->> 'hidden')::boolean, false),
                 coalesce(_message ->> 'extraction', 'skipped'),
-                _message - '{id,seq,role,content,at,memory,agent,replaced,hidden,extraction}'::text[]);
+                _message - '{id,seq,role,content,at,turn,memory,agent,replaced,hidden,extraction}'::text[]);
         _new := _new || (_message ->> 'id');
     end loop;
     return _new;

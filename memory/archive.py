@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from ..infra.messages import MemoryMode, ToolCall, ToolStatus
+from ..infra.messages import Part as MessagePart
 from ..infra.text import storable
 from .prompts import Category
 
@@ -59,6 +60,13 @@ class ImportedMessage(Part):
     timezone: Zone | None = None
     memory: MemoryMode | None = None
 
+    # The id of the first message in its turn. Without it, a user's or a system message opens a turn.
+    turn: Name | None = None
+    agent: Name | None = None
+    replaced: bool | None = None
+    parts: Annotated[list[MessagePart], BeforeValidator(storable)] | None = None
+    aside: bool | None = None
+    carried: bool | None = None
     hidden: bool = False
     extraction: Literal["pending", "done", "set_aside", "skipped"] = "skipped"
     memories: list[Marks] = []
@@ -101,6 +109,7 @@ class Episode(Marks):
     at: Moment
     message_id: Name | None = None
     importance: Share = 0.5
+    agent: Name | None = None
 
 
 class Step(Part):
@@ -113,6 +122,7 @@ class Conversation(Part):
     messages: list[ImportedMessage]
     title: Line | None = None
 
+    agent: Name = "default"
     plan: list[Step] = Field(default=[], max_length=100)
     summary: ThreadSummary | None = None
     # Message ids, since positions differ from one database to the next.

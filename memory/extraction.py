@@ -1,4 +1,4 @@
-"""The job that turns a user's new messages, and the notes that they stated, into facts."""
+"""The job that turns a user's new messages, and the facts that they stated outright, into filed facts."""
 
 import re
 from dataclasses import dataclass, replace
@@ -12,33 +12,18 @@ from psycopg.rows import DictRow
 from ..infra.postgres import Database
 from ..infra.text import storable
 from ..models import Model
-from . import prompts
+from . import prompts, transcript
 from .batches import clip, cost, drain, fitting, pieces, room
 from .facts import FactWriter, Source, Statement, digest, key, same_value, writing_facts
 from .forgetting import hide_turns
 from .quotes import find_quote
 from .recall import Recall
 from .secrets import REMOVED, redact
-from .stated_facts import file_note
+from .stated_facts import file_stated_fact
 
-_PENDING = """
-    with pending as (select * from messages_to_extract where user_id = %(user)s and extraction = 'pending'
-                     order by at, seq limit %(limit)s)
-    select m.thread, m.id as message_id, null::uuid as note, m.content as text, m.at, m.seq,
-           m.details ->> 'name' as speaker, coalesce(m.details ->> 'timezone', u.timezone) as timezone,
-           case when before.role = 'assistant' and not before.hidden and coalesce(asked.mode, 'on') = 'on'
-                then right(before.content, 2000) end as before
-    from pending m join users u on u.id = m.user_id
-    left join lateral (select * from messages where thread = m.thread and seq < m.seq order by seq desc limit 1) before
-        on true
-    left join lateral (select details ->> 'memory' as mode from messages
-                       where thread = m.thread and seq < m.seq and role = 'user' order by seq desc limit 1) asked
-        on true
-    union all
-    select null, null, f.id, f.text, f.valid_from, null, null, u.timezone, null
-    from facts f join users u on u.id = f.user_id
-    where f.user_id = %(user)s and f.attribute = '' and f.status = 'current'
-    order by at, seq limit %(limit)s
+_UNFILED = """
+    select id as stated_fact, text, valid_from as at from facts
+    where user_id = %s and attribute = '' and status = 'current' order by valid_from limit %s
 """
 _LIVE = """
     select * from facts where user_id = %s and status in ('current', 'proposed') and attribute <> ''
@@ -51,11 +36,11 @@ _LEAST_CONFIDENCE = 0.3
 
 @dataclass(frozen=True)
 class Said:
-    """A message, or else a note: a fact that was stated outright, and has no subject and attribute yet."""
+    """A message, or else a fact that was stated outright and has no subject and attribute yet."""
 
     thread: int | None
     message_id: str | None
-    note: UUID | None
+    stated_fact: UUID | None
     text: str
     at: datetime
     sent: str
@@ -83,8 +68,10 @@ class Extraction:
         await drain(self._load, self._digest, self._set_aside, attempts)
 
     async def _load(self, limit: int) -> tuple[list[Said], bool]:
-        rows = await self.db.rows(_PENDING, {"user": self.user, "limit": limit + 1})
-        pending = [_said(row) for row in rows[:limit]]
+        unfiled = await self.db.rows(_UNFILED, [self.user, limit + 1])
+        rows = sorted(await transcript.to_extract(self.db, self.user, limit + 1) + unfiled, key=lambda row: row["at"])
+        timezone = await self.db.value("select timezone from users where id = %s", [self.user])
+        pending = [_said(row, timezone) for row in rows[:limit]]
         batch = fitting(pending, lambda said: cost(said.shown()), self.room_for_messages) or pending[:1]
         return batch, len(rows) > len(batch)
 
@@ -107,10 +94,10 @@ class Extraction:
         async with writing_facts(self.db, self.user) as writer:
             if not await self._unchanged(writer, batch, known):
                 return False
-            await self._mark(writer, batch, "done")
+            await transcript.mark_extraction(writer.tx, _messages(batch), "done")
             for said, statements in found.items():
-                if said.note:
-                    await file_note(writer, said.note, statements or _within(said, found))
+                if said.stated_fact:
+                    await file_stated_fact(writer, said.stated_fact, statements or _within(said, found))
                 else:
                     await self._record(writer, statements)
         return True
@@ -132,30 +119,25 @@ class Extraction:
         return fitting(facts, lambda fact: cost(_shown(fact)), self.room_for_known)
 
     async def _unchanged(self, writer: FactWriter, batch: list[Said], known: list[DictRow]) -> bool:
-        """Whether all that the model saw is still there. It may have been corrected, forgotten or erased since."""
-        messages = [said for said in batch if not said.note]
-        facts = [fact["id"] for fact in known] + [said.note for said in batch if said.note]
-        still_there = await writer.tx.value(
-            """select (select count(*) from facts where id = any(%s) and status in ('current', 'proposed'))
-                    + (select count(*) from messages join unnest(%s::bigint[], %s::text[]) batch(thread, id)
-                       using (thread, id) where extraction = 'pending' and not hidden)""",
-            [facts, [said.thread for said in messages], [said.message_id for said in messages]],
+        """Whether all that the model saw is still there. It may be corrected, retracted, forgotten or erased."""
+        facts = [fact["id"] for fact in known] + [said.stated_fact for said in batch if said.stated_fact]
+        live = await writer.tx.value(
+            "select count(*) from facts where id = any(%s) and status in ('current', 'proposed')", [facts]
         )
-        return still_there == len(facts) + len(messages)
+        messages = await transcript.find(writer.tx, self.user, _messages(batch))
+        pending = sum(message["extraction"] == "pending" and not message["hidden"] for message in messages)
+        return live == len(facts) and pending == len(_messages(batch))
 
     async def _record(self, writer: FactWriter, statements: list[Statement]) -> None:
         for statement in statements:
             source = statement.source
-            said_before_forgetting = await writer.tx.rows(
-                """select thread, seq from messages where thread = %s and id = %s
-                   and exists (select from forgotten where user_id = %s and digest = %s and at >= messages.at)""",
-                [
-                    source.thread,
-                    source.message_id,
-                    self.user,
-                    digest(statement.subject, statement.attribute, statement.value),
-                ],
+            forgotten_at = await writer.tx.value(
+                "select max(at) from forgotten where user_id = %s and digest = %s",
+                [self.user, digest(statement.subject, statement.attribute, statement.value)],
             )
+            said_in = [(source.thread, source.message_id)]
+            messages = await transcript.find(writer.tx, self.user, said_in) if forgotten_at else []
+            said_before_forgetting = [message for message in messages if message["at"] <= forgotten_at]
             if said_before_forgetting:
                 await hide_turns(writer, said_before_forgetting, [statement.value])
             else:
@@ -163,17 +145,14 @@ class Extraction:
 
     async def _set_aside(self, said: Said) -> None:
         async with writing_facts(self.db, self.user) as writer:
-            if said.note:
-                await file_note(writer, said.note, [])
+            if said.stated_fact:
+                await file_stated_fact(writer, said.stated_fact, [])
             else:
-                await self._mark(writer, [said], "set_aside")
+                await transcript.mark_extraction(writer.tx, _messages([said]), "set_aside")
 
-    async def _mark(self, writer: FactWriter, batch: list[Said], extraction: str) -> None:
-        await writer.tx.execute(
-            """update messages m set extraction = %s from unnest(%s::bigint[], %s::text[]) batch(thread, id)
-               where (m.thread, m.id) = (batch.thread, batch.id)""",
-            [extraction, [said.thread for said in batch], [said.message_id for said in batch]],
-        )
+
+def _messages(batch: list[Said]) -> list[transcript.MessageKey]:
+    return [(said.thread, said.message_id) for said in batch if not said.stated_fact]
 
 
 def _check(fact: prompts.ExtractedFact, part: list[Said], known: list[DictRow]) -> tuple[int, Statement] | None:
@@ -230,24 +209,25 @@ def _may_be_the_same(one: str, other: str) -> bool:
     return same_value(one, other) or bool(find_quote(one, other) or find_quote(other, one))
 
 
-def _within(note: Said, found: dict[Said, list[Statement]]) -> list[Statement]:
-    """`remember` makes a note of a sentence in a message, and a model that is shown both reports the fact once."""
-    statements = (statement for said in found if not said.note for statement in found[said])
-    return [replace(each, id=uuid4()) for each in statements if find_quote(each.source.quote, note.text)]
+def _within(stated: Said, found: dict[Said, list[Statement]]) -> list[Statement]:
+    """`remember` states a sentence of a message as a fact, and a model that is shown both reports it once."""
+    statements = (statement for said in found if not said.stated_fact for statement in found[said])
+    return [replace(each, id=uuid4()) for each in statements if find_quote(each.source.quote, stated.text)]
 
 
-def _said(row: DictRow) -> Said:
-    local = row["at"].astimezone(ZoneInfo(row["timezone"] or "UTC"))
+def _said(row: DictRow, timezone: str | None) -> Said:
+    local = row["at"].astimezone(ZoneInfo(row.get("timezone") or timezone or "UTC"))
+    before = row.get("before")
     return Said(
-        thread=row["thread"],
-        message_id=row["message_id"],
-        note=row["note"],
+        thread=row.get("thread"),
+        message_id=row.get("message_id"),
+        stated_fact=row.get("stated_fact"),
         text=redact(row["text"]),
         at=row["at"],
         sent=f"{local:%Y-%m-%d %H:%M %A}",
-        speaker=row["speaker"],
+        speaker=row.get("speaker"),
         # The end of the reply, where its question is.
-        before=row["before"] and clip(redact(row["before"])[::-1], 80)[::-1],
+        before=before and clip(redact(before)[::-1], 80)[::-1],
     )
 
 

@@ -27,7 +27,7 @@ class Source:
 
 @dataclass
 class Statement:
-    """Something that was said. Without an attribute it is a note, which the extractor will file."""
+    """Something that was said. Without an attribute it was stated outright, and the extractor has yet to file it."""
 
     text: str
     value: str

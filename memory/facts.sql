@@ -127,15 +127,3 @@ begin
     perform mark_outdated(_lineages, array(
         select distinct s.thread from facts f join fact_sources s on s.fact = f.id where f.lineage = any(_lineages)));
 end $$;
-
-create function thread_deleted() returns trigger language plpgsql as $$
-begin
-    -- When the user is being erased, their facts go anyway.
-    perform from users where id = old.user_id for no key update;
-    if found then
-        perform drop_fact_sources(old.user_id, old.id, null);
-    end if;
-    return old;
-end $$;
-
-create trigger thread_deleted before delete on threads for each row execute function thread_deleted();

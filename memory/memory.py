@@ -1,6 +1,6 @@
 """Memory's public face: retrieve, store, update and forget."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import datetime, timedelta
 from typing import Any, NotRequired
@@ -13,13 +13,13 @@ from ..infra.messages import Message
 from ..infra.postgres import Database, Queries
 from ..infra.settings import Settings
 from ..models import Model
-from . import forgetting
+from . import forgetting, stored_summaries, transcript
 from .extraction import Extraction
 from .facts import Statement, lineage_of, writing_facts
 from .recall import Recall, Recalled, Recollection, open_recall, prepare
 from .secrets import redact_all
-from .stated_facts import note
-from .summaries import Summarizing, drop_constraints, rewind_summary
+from .stated_facts import stated_fact
+from .summaries import Summarizing
 
 __all__ = ["Memory", "Recalled", "Recollection", "Remembered", "open_memory"]
 
@@ -56,38 +56,36 @@ class Memory:
         Unlike forgetting, it hides nothing and leaves no mark, so the user can say the same again.
         """
         await tx.execute("select retract_messages(%s, %s, %s)", [user, thread, message_ids])
-        await rewind_summary(tx, thread, message_ids)
+        await stored_summaries.retract(tx, thread, message_ids)
 
     async def store(
         self,
         user: str,
         text: str,
         *,
-        standing: bool = False,
+        pinned: bool = False,
         thread: int | None = None,
         message_id: str | None = None,
         operator: str | None = None,
     ) -> Fact:
         """Keep a fact that the user states outright, or that an `operator` gave them as an answer.
 
-        It can be recalled at once. With a `thread`, it rests on that message, and goes if the thread is deleted.
+        It can be recalled at once, and a `pinned` one is in every prompt. With a `thread`, it rests on that message,
+        and goes if the thread is deleted.
         """
-        statement = note(text)
+        statement = stated_fact(text)
         statement.source.thread, statement.source.message_id = thread, message_id
-        if standing:
+        if pinned:
             statement.category, statement.importance = "constraint", 0.9
         if operator is not None:
             # An answer is not the user's word about themselves, so the extractor is not asked to file it.
             statement.subject, statement.attribute, statement.many = "operator", "answer", True
             statement.origin, statement.confidence = f"operator:{operator}", 0.98
         async with writing_facts(self.db, user, create_user=thread is None) as writer:
-            if thread is not None and not await writer.tx.value(
-                """select true from messages m join threads t on t.id = m.thread
-                   where t.user_id = %s and m.thread = %s and m.id = %s and not m.hidden""",
-                [user, thread, message_id],
-            ):
+            source = await transcript.find(writer.tx, user, [(thread, message_id)])
+            if thread is not None and (not source or source[0]["hidden"]):
                 raise not_found("message")
-            statement.lineage, statement.value = await _same_note(writer.tx, user, statement)
+            statement.lineage, statement.value = await _same_text(writer.tx, user, statement)
             lineage = await writer.record(statement)
             if not statement.attribute:
                 await writer.tx.execute("select queue_extraction(%s)", [user])
@@ -95,7 +93,7 @@ class Memory:
 
     async def update(self, user: str, id: str, text: str) -> Fact:
         """Correct a fact. It keeps its id, and what it said before stays in its history."""
-        statement = note(text)
+        statement = stated_fact(text)
         async with writing_facts(self.db, user) as writer:
             lineage = await lineage_of(writer.tx, user, _uuid(id))
             old = await writer.tx.row("select * from facts where lineage = %s and status = 'current'", [lineage])
@@ -108,18 +106,17 @@ class Memory:
                 await writer.record(statement)
             else:
                 await writer.correct(statement, old["lineage"])
-                await drop_constraints(writer.tx, old)
+                await stored_summaries.after_correction(writer.tx, old["id"])
             return await writer.shown(old["lineage"])
 
-    async def forget(self, user: str, *ids: str, turn: tuple[int, int] | None = None) -> None:
-        """Forget facts, messages or episodes, and the `turn` (a thread and a `seq`) in which the user asks for it."""
+    async def forget(self, user: str, *ids: str, turns: Sequence[int] = ()) -> None:
+        """Forget facts, messages or episodes, and the `turns` in which the user asks for it."""
         wanted = [_uuid(id) for id in ids]
         async with writing_facts(self.db, user) as writer:
             # One may take another with it, so it is enough that any is found.
             if not any([await forgetting.forget(writer, id) for id in wanted]):
                 raise not_found("memory")
-            if turn:
-                await forgetting.hide_turns(writer, [{"thread": turn[0], "seq": turn[1]}])
+            await forgetting.hide_turns(writer, [{"turn": turn} for turn in turns])
 
     async def facts(self, user: str, limit: int, before: tuple[datetime, UUID] | None = None) -> list[Fact]:
         """The current facts, newest first, from `before` (a `valid_from` and a `version_id`) on."""
@@ -160,7 +157,7 @@ class Memory:
         await Summarizing(self.db, self._model, thread).run(attempts)
 
 
-async def _same_note(tx: Queries, user: str, statement: Statement) -> tuple[UUID | None, str]:
+async def _same_text(tx: Queries, user: str, statement: Statement) -> tuple[UUID | None, str]:
     """The fact that already has this very text, and its value."""
     same = await tx.row(
         """select lineage, value from facts where user_id = %s and status = 'current' and text = %s

@@ -8,20 +8,20 @@ from ..infra.text import storable
 from .facts import FactWriter, Source, Statement
 from .secrets import REMOVED, redact
 
-LONGEST_NOTE = 2000
+LONGEST_FACT = 2000
 
 
-def note(text: str) -> Statement:
+def stated_fact(text: str) -> Statement:
     text = storable(text).strip()
-    if not 0 < len(text) <= LONGEST_NOTE:
-        raise Refusal(422, "invalid_request", f"A memory needs between 1 and {LONGEST_NOTE} characters of text.")
+    if not 0 < len(text) <= LONGEST_FACT:
+        raise Refusal(422, "invalid_request", f"A memory needs between 1 and {LONGEST_FACT} characters of text.")
     if REMOVED in redact(text):
         raise Refusal(422, "holds_secret", "That looks like a password, a key or a card number, so it was not stored.")
     return Statement(text=text, value=text, source=Source(text, datetime.now(UTC)))
 
 
-async def file_note(writer: FactWriter, id: UUID, statements: list[Statement]) -> None:
-    """Give a note the subject and attribute that the extractor found, so that it can supersede and be superseded."""
+async def file_stated_fact(writer: FactWriter, id: UUID, statements: list[Statement]) -> None:
+    """Give it the subject and attribute that the extractor found, so that it can supersede and be superseded."""
     tx = writer.tx
     stated = await tx.row(
         "update facts set (subject, attribute, many) = ('user', 'note', true) where id = %s returning *", [id]
@@ -47,6 +47,6 @@ async def file_note(writer: FactWriter, id: UUID, statements: list[Statement]) -
         for source in sources[:-1]:
             await writer.add_source(statement.id, source)
         if statement is first:
-            # A note that was corrected before it was filed has a history to bring along.
+            # A fact that was corrected before it was filed has a history to bring along.
             await tx.execute("update facts set lineage = %s where lineage = %s", [lineage, stated["lineage"]])
     writer.changed.add(stated["lineage"])

@@ -6,6 +6,7 @@ from the user, and code carries them forward: that is why repeated summarising c
 
 import asyncio
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 from uuid import uuid4
 from zoneinfo import ZoneInfo
@@ -13,15 +14,16 @@ from zoneinfo import ZoneInfo
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
-from ..infra.postgres import Database, Queries
+from ..infra.postgres import Database
 from ..infra.text import estimate_tokens, storable
 from ..models import Model
-from . import prompts
+from . import prompts, transcript
 from .batches import clip, cost, drain, fitting, pieces, room
 from .facts import writing_facts
 from .plain_constraints import plain_constraints
-from .quotes import find_quote, find_with_negation, words
+from .quotes import find_with_negation, words
 from .secrets import REMOVED, redact, redact_all
+from .stored_summaries import drop_corrected
 
 # In tokens. With these the whole summary stays under about 2,000.
 _CONSTRAINTS, _FACTS, _TASKS, _GIST, _LINE = 1200, 400, 200, 200, 80
@@ -29,7 +31,7 @@ _MOST_MESSAGES = 400
 
 
 def render(summary: dict[str, Any]) -> str:
-    """`threads.summary` as prompt text."""
+    """A thread's summary as prompt text."""
     sections = {
         "The user's constraints, in their own words (a later one wins)": [
             f'{constraint["topic"]}: "{constraint["quote"]}"' for constraint in summary.get("constraints", [])
@@ -43,49 +45,18 @@ def render(summary: dict[str, Any]) -> str:
     return "\n".join(parts)
 
 
-async def drop_constraints(tx: Queries, fact: DictRow) -> None:
-    """The user has corrected this version of a fact from outside the threads whose summaries quote it."""
-    sources = await tx.rows(
-        """select t.id, t.summary, array_agg(s.message_id) as messages from fact_sources s
-           join threads t on t.id = s.thread where s.fact = %s and t.summary ? 'constraints' group by t.id""",
-        [fact["id"]],
-    )
-    for thread in sources:
-        kept = [
-            each
-            for each in thread["summary"]["constraints"]
-            if each["message_id"] not in thread["messages"] or not find_quote(fact["value"], each["quote"])
-        ]
-        summary = thread["summary"] | {"constraints": kept}
-        await tx.execute("update threads set summary = %s where id = %s", [summary, thread["id"]])
-
-
-async def rewind_summary(tx: Queries, thread: int, message_ids: list[str]) -> None:
-    """These messages have left the transcript. If the summary covered one, all turns return to the window."""
-    row = await tx.row(
-        """select summary from threads t where id = %s and summarized_through >= (
-               select min(seq) from messages where thread = t.id and id = any(%s))""",
-        [thread, message_ids],
-    )
-    if row:
-        summary = row["summary"] or {}
-        kept = [each for each in summary.get("constraints", []) if each["message_id"] not in message_ids]
-        await tx.execute(
-            "update threads set summary = %s, summary_read = 0, summary_due = 0, summarized_through = 0 where id = %s",
-            [{"constraints": kept, "private": summary.get("private", False)}, thread],
-        )
-        await tx.execute("delete from memories where thread = %s and kind = 'summary'", [thread])
-
-
 @dataclass
 class Turn:
     first: DictRow
     sent: str
-    # Its memory mode was not "on", so it may reach this thread's summary and nothing else.
-    private: bool
     user: str = ""
     replies: list[str] = field(default_factory=list)
     messages: list[DictRow] = field(default_factory=list)
+
+    @property
+    def private(self) -> bool:
+        """Whether it may reach this thread's summary and nothing else."""
+        return self.first["memory"] != "on"
 
     def shown(self) -> dict[str, Any]:
         return {"sent": self.sent, "user": self.user, "replies": self.replies}
@@ -104,53 +75,50 @@ class Summarizing:
         self.thread: DictRow = {}
 
     async def run(self, attempts: int = 0) -> None:
-        await self.db.execute("update threads set summary_queued = false where id = %s", [self.id])
+        await self.db.execute("update summaries set summary_queued = false where thread = %s", [self.id])
         await drain(self._load, self._digest, self._set_aside, attempts)
-        # A rebuild is also complete if all that is left of it is hidden.
-        await self.db.execute(
-            """update threads t set summary_read = summarized_through
-               where id = %s and summary_read < summarized_through and not exists (
-                   select from messages
-                   where thread = t.id and seq > t.summary_read and seq <= t.summarized_through and not hidden)""",
-            [self.id],
-        )
+        await self._finish_rebuild()
+
+    async def _finish_rebuild(self) -> None:
+        """A rebuild is also complete if all that is left of it is hidden."""
+        state = await self.db.row("select summary_read, summarized_through from summaries where thread = %s", [self.id])
+        read, through = state.values() if state else (0, 0)
+        if read < through and not await transcript.to_summarize(self.db, self.id, read, through, 1):
+            await self.db.execute(
+                """update summaries set summary_read = summarized_through
+                   where thread = %s and summary_read = %s and summarized_through = %s""",
+                [self.id, read, through],
+            )
 
     async def _load(self, limit: int) -> tuple[list[Turn], bool]:
-        thread = await self.db.row(
-            """select t.*, u.timezone, (select details ->> 'memory' from messages where thread = t.id and role = 'user'
-                                        and seq <= t.summary_read order by seq desc limit 1) as mode
-               from threads t join users u on u.id = t.user_id where t.id = %s""",
-            [self.id],
-        )
-        if thread is None:
+        state = await self.db.row("select * from summaries where thread = %s", [self.id])
+        owner = await transcript.owner(self.db, self.id)
+        if state is None or owner is None:
             return [], False
-        self.thread = thread
-        rows = await self.db.rows(
-            """select seq, id, role, at, details,
-                      case when details ? 'refused' then '' when role = 'user' then content
-                           else left(content, 3000) end as content
-               from messages where thread = %s and seq > %s and seq <= %s and not hidden order by seq limit %s""",
-            [self.id, thread["summary_read"], thread["summary_due"], _MOST_MESSAGES],
+        self.thread = state | owner
+        rows = await transcript.to_summarize(
+            self.db, self.id, state["summary_read"], state["summary_due"], _MOST_MESSAGES
         )
         turns = await asyncio.to_thread(self._turns, rows)
         cut_short = len(rows) == _MOST_MESSAGES
         whole = turns[:-1] if cut_short and len(turns) > 1 else turns
+        # A batch gives one episode, which belongs to one agent.
+        whole = list(takewhile(lambda turn: turn.first["agent"] == turns[0].first["agent"], whole))
         batch = fitting(whole[:limit], lambda turn: cost(turn.shown()), self.room // 2) or whole[:1]
         return batch, cut_short or len(batch) < len(turns)
 
     def _turns(self, messages: list[DictRow]) -> list[Turn]:
         turns: list[Turn] = []
-        mode = self.thread["mode"] or "on"
         for message, text in zip(messages, redact_all([each["content"] for each in messages]), strict=True):
             role, details = message["role"], message["details"]
-            if role == "user":
-                mode = details.get("memory", "on")
-            if role == "user" or not turns:
+            from_user = role == "user" and "aside" not in details
+            # Constraints name a turn by its first message, so that is the user's, even after calls carried over.
+            if from_user or not turns or message["turn"] != turns[-1].first["turn"]:
                 zone = ZoneInfo(details.get("timezone") or self.thread["timezone"] or "UTC")
-                turns.append(Turn(message, f"{message['at'].astimezone(zone):%Y-%m-%d %A}", private=mode != "on"))
+                turns.append(Turn(message, f"{message['at'].astimezone(zone):%Y-%m-%d %A}"))
             turn = turns[-1]
             turn.messages.append(message)
-            if role == "user":
+            if from_user:
                 turn.user = text
             elif text:
                 speaker = f"tool {details.get('name', '')} ({details.get('status')})" if role == "tool" else role
@@ -226,27 +194,30 @@ class Summarizing:
         await self._commit(summary | {"facts": facts} | private, [turn], "", [])
 
     async def _commit(self, summary: dict[str, Any], turns: list[Turn], episode: str, public: list[Turn]) -> bool:
-        read = [message["seq"] for turn in turns for message in turn.messages]
-        user = self.thread["user_id"]
+        read = [message for turn in turns for message in turn.messages]
+        user, through = self.thread["user_id"], read[-1]["seq"]
         async with writing_facts(self.db, user) as writer:
-            # Nothing is stored if the thread is gone, or if something that the model saw has been forgotten since.
-            stored = await writer.tx.value(
+            tx = writer.tx
+            # Nothing is stored if something that the model saw has been deleted, replaced or forgotten since.
+            present = await transcript.find(tx, user, [(self.id, message["id"]) for message in read])
+            if sum(not message["hidden"] for message in present) < len(read) or not await tx.value(
                 """
-                update threads set summary = %(summary)s, summary_read = %(through)s,
-                                   summarized_through = greatest(summarized_through, %(through)s)
-                where id = %(id)s and summary_read = %(from)s
-                  and not exists (select from messages where thread = %(id)s and seq = any(%(read)s) and hidden)
-                  and summary is not distinct from %(before)s
+                update summaries set summary = %(new)s, summary_read = %(through)s,
+                                     summarized_through = greatest(summarized_through, %(through)s)
+                where thread = %(thread)s and summary_read = %(summary_read)s and summary_due >= %(through)s
+                  and summary is not distinct from %(summary)s
                 returning true
                 """,
-                {"id": self.id, "summary": summary, "before": self.thread["summary"]}
-                | {"from": self.thread["summary_read"], "through": read[-1], "read": read},
-            )
-            if stored and episode:
-                row = {"id": uuid4(), "kind": "summary", "text": episode, "message_id": public[0].first["id"]}
-                row["at"] = public[-1].messages[-1]["at"]
-                await writer.tx.execute("select store_memories(%s, %s, %s)", [user, self.id, Jsonb([row])])
-        return bool(stored)
+                self.thread | {"new": summary, "through": through},
+            ):
+                return False
+            await drop_corrected(tx, self.id)
+            if episode:
+                first, last = public[0].first, public[-1].messages[-1]
+                row = {"id": uuid4(), "kind": "summary", "text": episode, "at": last["at"]}
+                row |= {"message_id": first["id"], "agent": first["agent"]}
+                await tx.execute("select store_memories(%s, %s, %s)", [user, self.id, Jsonb([row])])
+        return True
 
 
 def _with_overlooked(constraints: list[dict[str, Any]], turn: Turn) -> list[dict[str, Any]]:

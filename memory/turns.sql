@@ -1,4 +1,4 @@
--- How memory takes a turn, and how forgetting reaches a turn that is still running.
+-- How memory takes a turn and gives it up, and how forgetting reaches a turn that is still running.
 
 create view messages_to_extract as
     select t.user_id, m.* from messages m join threads t on t.id = m.thread
@@ -14,12 +14,25 @@ begin
     end if;
 end $$;
 
+-- With 0, it only goes on with what is due already, such as a rebuild.
 create function queue_summary(_thread bigint, _through bigint) returns void language plpgsql as $$
 begin
-    update threads set summary_due = _through where id = _thread and summary_due < _through;
-    update threads set summary_queued = true where id = _thread and summary_due > summary_read and not summary_queued;
+    insert into summaries as s (thread, summary_due) select _thread, _through where _through > 0
+    on conflict (thread) do update set summary_due = _through where s.summary_due < _through;
+    update summaries set summary_queued = true where thread = _thread and summary_due > summary_read and not summary_queued;
     if found then
         perform defer_job('summarize_thread', jsonb_build_object('thread', _thread), 'summary:' || _thread, null, _thread);
+    end if;
+end $$;
+
+-- Have those of these messages read for facts that are the user's own remembered words, and have not been read.
+create function extract_messages(_user text, _thread bigint, _ids text[]) returns void language plpgsql as $$
+begin
+    update messages m set extraction = 'pending'
+    where thread = _thread and id = any(_ids) and role = 'user' and extraction = 'skipped'
+      and not details ?| '{aside,refused}' and (select memory = 'on' and status = 'live' from turns where id = m.turn);
+    if found then
+        perform queue_extraction(_user, _thread);
     end if;
 end $$;
 
@@ -29,13 +42,8 @@ create function remember_turn(_user text, _thread bigint, _remembered jsonb) ret
 declare
     _rows jsonb := _remembered -> 'rows';
     _versions bigint[] := store_memories(_user, _thread, _rows);
-    _ids text[] := array(select jsonb_array_elements(_rows) ->> 'message_id');
 begin
-    update messages set extraction = 'pending'
-    where thread = _thread and id = any(_ids) and role = 'user' and extraction = 'skipped';
-    if found then
-        perform queue_extraction(_user, _thread);
-    end if;
+    perform extract_messages(_user, _thread, array(select jsonb_array_elements(_rows) ->> 'message_id'));
     if _remembered ->> 'summarize_through' is not null then
         perform queue_summary(_thread, (_remembered ->> 'summarize_through')::bigint);
     end if;
@@ -50,11 +58,27 @@ begin
     perform drop_fact_sources(_user, _thread, _ids);
 end $$;
 
+create function thread_deleted() returns trigger language plpgsql as $$
+begin
+    -- When the user is being erased, their facts go anyway.
+    perform from users where id = old.user_id for no key update;
+    if found then
+        perform drop_fact_sources(old.user_id, old.id, null);
+    end if;
+    return old;
+end $$;
+
+create trigger thread_deleted before delete on threads for each row execute function thread_deleted();
+
 -- A turn can be forgotten while it runs, not least by the `forget` tool. What the agent stores in it afterwards is
--- hidden too, and so is a reply that was built on a memory which has been forgotten since.
+-- hidden too, and so is a reply that was built on a memory which has been forgotten since. A turn that waited for an
+-- operator also answers the turns that came meanwhile, so its reply is hidden with any of them.
 create function hide_with_its_turn() returns trigger language plpgsql as $$
 begin
-    new.hidden := exists (select from messages where turn = new.turn and hidden);
+    new.hidden := exists (
+        select from turns t where t.thread = new.thread and t.id >= new.turn and t.status <> 'replaced'
+          and (t.id = new.turn or new.role = 'assistant' and not new.details ? 'tool_calls')
+          and (select bool_or(hidden) from messages where turn = t.id));
     if not new.hidden and new.details ? 'recalled' then
         new.hidden := exists (
             select from threads t join forgotten f using (user_id)

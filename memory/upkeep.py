@@ -4,14 +4,14 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from ..infra.postgres import Database
+from . import transcript
 from .facts import FactWriter, plain, writing_facts
 
 # An import brings old messages that have had no chance to be recalled, so their time counts from the import.
-_STALE = """
+_STALE = f"""
     not m.cold and not m.standing and m.recalled_at is null and m.at < %(cutoff)s
     and not exists (select from facts where lineage = m.id and status = 'current' and category = 'constraint')
-    and not exists (select from threads t join messages s on s.thread = t.id
-                    where (s.thread, s.id) = (m.thread, m.message_id) and s.run is null and t.created_at >= %(cutoff)s)
+    and not {transcript.RECENTLY_IMPORTED}
 """
 
 
@@ -32,21 +32,13 @@ async def upkeep(db: Database, cold_after_days: int) -> None:
                 {"user": writer.user, "cutoff": cutoff},
             )
 
-    waiting = await db.rows(
-        """select user_id from messages_to_extract
-           union select user_id from facts where attribute = '' and status = 'current'"""
-    )
-    for row in waiting:
-        async with writing_facts(db, row["user_id"]) as writer:
-            await writer.tx.execute(
-                """update messages set extraction = 'pending'
-                   where (thread, seq) in (select thread, seq from messages_to_extract
-                                           where user_id = %s and extraction = 'set_aside')""",
-                [writer.user],
-            )
+    unfiled = await db.rows("select distinct user_id from facts where attribute = '' and status = 'current'")
+    for user in await transcript.users_to_extract(db) | {row["user_id"] for row in unfiled}:
+        async with writing_facts(db, user) as writer:
+            await transcript.retry_set_aside(writer.tx, user)
             await writer.tx.execute("select queue_extraction(%s)", [writer.user])
-    for row in await db.rows("select id from threads where summary_read < summarized_through"):
-        await db.execute("select queue_summary(%s, 0)", [row["id"]])
+    for row in await db.rows("select thread from summaries where summary_read < summarized_through"):
+        await db.execute("select queue_summary(%s, 0)", [row["thread"]])
 
 
 async def _merge_duplicates(writer: FactWriter) -> None:

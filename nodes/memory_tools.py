@@ -8,7 +8,7 @@ from psycopg.rows import DictRow
 from pydantic import Field
 
 from ..infra.errors import Refusal
-from ..memory import Memory
+from ..memory import Memory, transcript
 from ..memory.quotes import find_quote, find_sentence
 from ..memory.secrets import redact
 from ..tools.definition import Tool, ToolContext, ToolError, tool
@@ -17,21 +17,16 @@ Words = Annotated[str, Field(min_length=1, max_length=2000)]
 
 _RESULTS = 10
 _MOST_FORGOTTEN = 10
+_QUOTABLE_MESSAGES = 5
 
 
 def memory_tools(memory: Memory) -> list[Tool]:
-    async def user_messages(context: ToolContext, *modes: str) -> list[DictRow]:
-        """The user's last few messages in this thread, latest first, provided that the latest has one of `modes`."""
-        messages = await memory.db.rows(
-            """select m.*, coalesce(m.details ->> 'memory', 'on') as mode, u.timezone
-               from threads t join users u on u.id = t.user_id,
-               lateral (select * from messages where thread = t.id and role = 'user' order by seq desc limit 5) m
-               where t.user_id = %s and t.name = %s order by m.seq desc""",
-            [context.user_id, context.thread_id],
-        )
-        if not messages or messages[0]["mode"] not in modes:
+    async def current_turn(context: ToolContext, *modes: str) -> DictRow:
+        """The turn that calls the tool, provided that it has one of these memory modes."""
+        turn = await transcript.current_turn(memory.db, context.user_id, context.thread_id)
+        if turn is None or turn["memory"] not in modes:
             raise ToolError("The user has turned this use of memory off for this message.")
-        return messages
+        return turn
 
     @tool(read_only=True)
     async def recall(
@@ -44,12 +39,13 @@ def memory_tools(memory: Memory) -> list[Tool]:
             since: The first day to search.
             until: The last day to search.
         """
-        asked = (await user_messages(context, "on", "read_only"))[0]
-        zone = ZoneInfo(asked["timezone"] or "UTC")
+        turn = await current_turn(context, "on", "read_only")
+        zone = ZoneInfo(turn["timezone"] or "UTC")
         found = await memory.search(
             context.user_id,
             query,
             limit=_RESULTS,
+            agent=context.agent,
             since=since and datetime.combine(since, time.min, zone),
             until=until and datetime.combine(until, time.max, zone),
             timezone=zone.key,
@@ -70,8 +66,9 @@ def memory_tools(memory: Memory) -> list[Tool]:
         Args:
             quote: The user's own words, copied exactly from one of their last messages.
         """
-        for message in await user_messages(context, "on"):
-            if message["mode"] != "on" or message["hidden"]:
+        turn = await current_turn(context, "on")
+        for message in await transcript.last_said(memory.db, turn["thread"], _QUOTABLE_MESSAGES):
+            if message["memory"] != "on" or message["hidden"]:
                 continue
             if sentence := find_sentence(quote, redact(message["content"])):
                 try:
@@ -91,13 +88,14 @@ def memory_tools(memory: Memory) -> list[Tool]:
         Args:
             text: The memory's text, or a telling part of it, copied exactly from your context or from `recall`.
         """
-        asked = (await user_messages(context, "on"))[0]
-        this_message = {"thread_id": context.thread_id, "message_id": asked["id"]}
-        found = await memory.search(context.user_id, text, limit=100)
+        turn = await current_turn(context, "on")
+        asking = await transcript.last_said(memory.db, turn["thread"], 1)
+        request = [{"thread_id": context.thread_id, "message_id": message["id"]} for message in asking]
+        found = await memory.search(context.user_id, text, limit=100, agent=context.agent)
         found = [item for item in found if find_quote(text, item.text)]
         # Forgetting a fact deals with its messages, and spares the other facts in them.
         found = [item for item in found if item.kind == "fact"] or [
-            item for item in found if item.source != this_message
+            item for item in found if item.source not in request
         ]
         if not found:
             raise ToolError("Nothing was forgotten: no memory has these words. Find its exact text with `recall`.")
@@ -105,7 +103,9 @@ def memory_tools(memory: Memory) -> list[Tool]:
             raise ToolError(
                 "Nothing was forgotten: too many memories have these words. Quote more of the one you mean."
             )
-        await memory.forget(context.user_id, *(item.id for item in found), turn=(asked["thread"], asked["seq"]))
+        # After a transfer, the user asked in one turn and this agent answers in the next.
+        turns = [each["turn"] for each in (turn, *asking)]
+        await memory.forget(context.user_id, *(item.id for item in found), turns=turns)
         return "Forgotten. Do not repeat it."
 
     return [recall, remember, forget]

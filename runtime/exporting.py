@@ -11,7 +11,10 @@ from ..infra.postgres import Database
 
 _PAGE, _THREADS_AT_ONCE = 500, 100
 # These are exported in a shape of their own, or are bookkeeping without content.
-_COVERED = {"threads", "messages", "memories", "facts", "fact_sources", "forgotten", "removed_memories"}
+_COVERED = {
+    *("threads", "turns", "messages", "summaries"),
+    *("memories", "facts", "fact_sources", "forgotten", "removed_memories"),
+}
 
 _ABOUT = """
     select timezone, created_at,
@@ -20,26 +23,33 @@ _ABOUT = """
 """
 _THREADS = """
     select id as position, jsonb_build_object(
-        'id', name, 'title', title, 'created_at', created_at, 'plan', plan, 'summary', summary,
-        'summarized_through', (select id from messages where thread = t.id and seq <= t.summarized_through
+        'id', name, 'title', title, 'agent', agent, 'created_at', created_at, 'plan', plan, 'summary', summary,
+        'summarized_through', (select id from messages where thread = t.id and seq <= s.summarized_through
                                order by seq desc limit 1),
-        'summary_read', (select id from messages where thread = t.id and seq <= t.summary_read
+        'summary_read', (select id from messages where thread = t.id and seq <= s.summary_read
                          order by seq desc limit 1),
         'episodes', array(
             select jsonb_build_object('id', id, 'kind', kind, 'text', text, 'at', at, 'message_id', message_id,
+                                      'agent', agent,
                                       'importance', importance, 'cold', cold, 'recalled_at', recalled_at)
             from memories where thread = t.id and kind = 'summary' order by seq)) as item,
         (select count(*) <= 50 and coalesce(sum(octet_length(content)), 0) <= 50000
          from (select content from messages where thread = t.id limit 51) first) as short
-    from threads t where user_id = %(of)s and id > coalesce(%(after)s::bigint, 0) order by id limit %(limit)s
+    from threads t left join summaries s on s.thread = t.id
+    where user_id = %(of)s and id > coalesce(%(after)s::bigint, 0) order by id limit %(limit)s
 """
+# Each message carries what its turn says of it. The turn is named by its first message.
 _MESSAGES = """
-    select thread, seq as position,
-           as_message(m) - 'seq' || jsonb_build_object('hidden', hidden, 'extraction', extraction) as item
-    from messages m
+    select m.thread, seq as position, as_message(m) - 'seq' || jsonb_strip_nulls(jsonb_build_object(
+        'hidden', hidden, 'extraction', extraction,
+        'turn', (select (array_agg(id order by seq))[1] from messages where turn = t.id), 'agent', t.agent,
+        'memory', nullif(t.memory, 'on'), 'replaced', nullif(t.status = 'replaced', false))) as item
+    from messages m, lateral (select * from turns where id = m.turn limit 1) t
 """
-_LONG_THREAD = _MESSAGES + "where thread = %(of)s and seq > coalesce(%(after)s::bigint, 0) order by seq limit %(limit)s"
-_SHORT_THREADS = _MESSAGES + "where thread = any(%s::bigint[]) order by thread, seq"
+_LONG_THREAD = (
+    _MESSAGES + "where m.thread = %(of)s and seq > coalesce(%(after)s::bigint, 0) order by seq limit %(limit)s"
+)
+_SHORT_THREADS = _MESSAGES + "where m.thread = any(%s::bigint[]) order by m.thread, seq"
 _MARKS = """
     select thread, message_id,
            jsonb_agg(jsonb_build_object('id', id, 'cold', cold, 'recalled_at', recalled_at) order by seq) as marks

@@ -3,7 +3,6 @@
 import asyncio
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, cast
 from uuid import UUID, uuid5
 
@@ -17,11 +16,9 @@ from ..memory.archive import Archive, Conversation, FactVersion, ImportedMessage
 from ..memory.facts import FactWriter, same_value, writing_facts
 from ..memory.recall import prepare
 from ..memory.secrets import redact, redact_all
+from .imported_turns import fields_of, in_turns
 
 _STEP = 1000
-_COLUMNS = {"id", "role", "content", "at", "hidden", "extraction", "memories", "recalled"}
-# An end user who could import these could put words into the mouth of a tool, an operator or the server.
-_PRIVILEGED = {"author", "tool_calls", "reasoning", "provider", "call_id", "status", "notice"}
 
 
 @dataclass
@@ -114,60 +111,40 @@ class Importing:
         return id if id in self.own else uuid5(id, f"import:{self.user}")
 
     async def _conversation(self, conversation: Conversation) -> None:
-        messages = [each for each in conversation.messages if self.trusted or each.role in ("user", "assistant")]
-        if not self.trusted:
-            messages = [each for each in messages if each.content or not each.tool_calls]
+        messages = in_turns(conversation, trusted=self.trusted)
         self.counts.skipped_messages += len(conversation.messages) - len(messages)
         self._hide_forgotten(messages)
-        remembered, mode = set(), "on"
-        for message in messages:
-            if message.role == "user":
-                mode = message.memory or "on"
-            is_speech = message.role in ("user", "assistant") and not message.tool_calls and not message.notice
-            if is_speech and mode == "on" and not (message.hidden or message.refused):
-                remembered.add(message.id)
-
         title = conversation.title or next((each.content for each in messages if each.role == "user"), conversation.id)
         for start in range(0, max(len(messages), 1), _STEP):
             step = messages[start : start + _STEP]
-            rows, memories = await asyncio.to_thread(self._rows, step, remembered)
+            rows, memories = await asyncio.to_thread(self._rows, step)
             async with writing_facts(self.db, self.user) as writer:
                 tx = writer.tx
                 thread = await self._thread(tx, conversation, " ".join(title[:400].split())[:200])
-                stored = await tx.rows(
-                    """insert into messages (thread, id, role, content, at, details, hidden, extraction)
-                       select %s, id, role, content, at, details, hidden, extraction
-                       from jsonb_populate_recordset(null::messages, %s) on conflict do nothing returning id""",
-                    [thread, Jsonb(rows)],
-                )
-                new = {row["id"] for row in stored}
+                new = set(await tx.value("select append_messages(%s, null, %s)", [thread, Jsonb(rows)]))
                 await self._store(tx, thread, [row for row in memories if row["message_id"] in new])
-                if self.archive.extract and len(new) < len(step):
-                    await tx.execute(
-                        """update messages set extraction = 'pending'
-                           where thread = %s and id = any(%s) and extraction = 'skipped'""",
-                        [thread, [message.id for message in step]],
-                    )
+                if self.archive.extract:
+                    ids = [message.id for message in step]
+                    await tx.execute("select extract_messages(%s, %s, %s)", [self.user, thread, ids])
                 if start + _STEP >= len(messages):
-                    await self._working_memory(tx, thread, conversation)
+                    await self._working_memory(tx, thread, conversation, messages)
             self.counts.messages += len(new)
             self.counts.skipped_messages += len(step) - len(new)
 
     def _hide_forgotten(self, messages: list[ImportedMessage]) -> None:
         """Whole turns, since tool calls and their results have no memories to be known by."""
-        starts = [place for place, message in enumerate(messages) if message.role in ("user", "system")]
-        for start, end in pairwise([0, *starts, len(messages)]):
-            if self._holds_forgotten(messages[start:end]):
-                for message in messages[start:end]:
-                    message.hidden = True
+        turns = {message.turn for message in messages if self._holds_forgotten([message])}
+        for message in messages:
+            message.hidden |= message.turn in turns
 
     async def _thread(self, tx: Queries, conversation: Conversation, title: str) -> int:
-        names = {"user": self.user, "name": conversation.id, "title": title}
+        names = {"user": self.user, "name": conversation.id, "title": title, "agent": conversation.agent}
         if thread := await tx.value("select id from threads where user_id = %(user)s and name = %(name)s", names):
             return thread
         thread = await tx.value(
-            """insert into threads (user_id, name, title, plan, updated_at)
-               select id, %(name)s, %(title)s, %(plan)s, least(%(last)s, now()) from users where id = %(user)s
+            """insert into threads (user_id, name, title, agent, plan, updated_at)
+               select id, %(name)s, %(title)s, %(agent)s, %(plan)s, least(%(last)s, now())
+               from users where id = %(user)s
                on conflict (user_id, name) do update set name = excluded.name returning id""",
             names
             | {"plan": Jsonb([step.model_dump() for step in conversation.plan])}
@@ -178,25 +155,25 @@ class Importing:
         self.counts.conversations += 1
         return thread
 
-    def _rows(self, messages: list[ImportedMessage], remembered: set[str]) -> tuple[list[Any], list[Any]]:
+    def _rows(self, messages: list[ImportedMessage]) -> tuple[list[Any], list[Any]]:
+        """What goes to `append_messages`, and what to `store_memories`."""
         rows, memories = [], []
-        left_out = _COLUMNS if self.trusted else _COLUMNS | _PRIVILEGED
         for message, text in zip(messages, redact_all([each.content for each in messages]), strict=True):
-            details = message.model_dump(exclude=left_out, exclude_none=True)
-            if not self.trusted and details.get("name", "").lower().startswith("operator"):
-                message.name = None
-                del details["name"]
+            row = fields_of(message, trusted=self.trusted)
             if message.recalled is not None:
-                details["recalled"] = [self._id(id) for id in message.recalled]
-            row = {"id": message.id, "role": message.role, "content": message.content, "at": message.at.isoformat()}
-            wanted = self.archive.extract and message.extraction == "skipped"
-            extraction = "pending" if wanted else message.extraction
-            rows.append(row | {"details": details, "hidden": message.hidden, "extraction": extraction})
-            if message.id in remembered:
-                passages = prepare([cast(Message, row | {"content": text, "name": message.name or None})])
-                for passage, marks in zip(passages, message.memories, strict=False):
-                    passage.update(self._marks(marks))
-                memories += passages
+                row["recalled"] = [self._id(id) for id in message.recalled]
+            passages = []
+            if message.memory in (None, "on") and not (message.hidden or message.replaced):
+                # A notice or a call is no speech, even where an end user's import loses the field that says so.
+                said = row | {"content": text, "notice": message.notice, "tool_calls": message.tool_calls}
+                passages = prepare([cast(Message, said)], row["agent"])
+            for passage, marks in zip(passages, message.memories, strict=False):
+                passage.update(self._marks(marks))
+            # Older exports call every message pending, even a reply or a private one.
+            if message.extraction != "done" and not (passages and message.role == "user"):
+                row["extraction"] = "skipped"
+            rows.append(row)
+            memories += passages
         return rows, memories
 
     def _marks(self, marks: Marks) -> dict[str, Any]:
@@ -215,19 +192,25 @@ class Importing:
                 [Jsonb(rows), self.user],
             )
 
-    async def _working_memory(self, tx: Queries, thread: int, conversation: Conversation) -> None:
+    async def _working_memory(
+        self, tx: Queries, thread: int, conversation: Conversation, messages: list[ImportedMessage]
+    ) -> None:
         if not conversation.summary and not conversation.episodes:
             return
-        # A thread that has moved on keeps its own summary, and one with something forgotten since must not get it back.
-        hidden = [message.id for message in conversation.messages if message.hidden]
+        # A thread that has moved on keeps its own summary, and what was forgotten or replaced since must not return.
+        gone = [message.id for message in messages if message.hidden or message.replaced]
         restored = await tx.value(
             """
-            update threads set summary = %(summary)s, summarized_through = through.seq, summary_due = through.seq,
-                summary_read = coalesce((select seq from messages where thread = %(thread)s and id = %(read)s), 0)
+            insert into summaries as s (thread, summary, summarized_through, summary_due, summary_read)
+            select %(thread)s, %(summary)s, through.seq, through.seq,
+                   coalesce((select seq from messages where thread = %(thread)s and id = %(read)s), 0)
             from (select coalesce(max(seq), 0) from messages
                   where thread = %(thread)s and id = %(through)s) through(seq)
-            where id = %(thread)s and summary is null
-              and not exists (select from messages where thread = %(thread)s and hidden and id <> all(%(hidden)s))
+            where not exists (select from messages m join turns t on t.id = m.turn where m.thread = %(thread)s
+                              and (hidden or t.status = 'replaced') and m.id <> all(%(gone)s))
+            on conflict (thread) do update set (summary, summarized_through, summary_due, summary_read) =
+                (excluded.summary, excluded.summarized_through, excluded.summary_due, excluded.summary_read)
+            where s.summary is null
             returning true
             """,
             {
@@ -235,12 +218,14 @@ class Importing:
                 "summary": conversation.summary and conversation.summary.model_dump(exclude_unset=True),
                 "through": conversation.summarized_through,
                 "read": conversation.summary_read,
-                "hidden": [] if self._holds_forgotten(conversation.messages) else hidden,
+                "gone": [] if self._holds_forgotten(messages) else gone,
             },
         )
         if restored:
             episodes = [
-                episode.model_dump() | self._marks(episode) | {"text": redact(episode.text)}
+                episode.model_dump()
+                | self._marks(episode)
+                | {"text": redact(episode.text), "agent": episode.agent or conversation.agent}
                 for episode in conversation.episodes
                 if self._id(episode.id) not in self.forgotten
             ]

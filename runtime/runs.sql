@@ -38,14 +38,16 @@ begin
     return (
         select jsonb_build_object(
             'turn', turn.id, 'agent', turn.agent, 'memory', turn.memory,
-            'summary', t.summary, 'plan', t.plan, 'claims', t.claims,
+            'summary', s.summary, 'plan', t.plan, 'claims', t.claims,
             'memory_version', u.memory_version, 'timezone', u.timezone, 'lessons', u.lessons,
             'stored', array(select id from messages where messages.turn = _turn),
             'history', (
                 select coalesce(jsonb_agg(message - 'recalled' order by seq), '[]')
-                from (select seq, message from transcript where thread = t.id and seq > t.summarized_through and not hidden
+                from (select seq, message from transcript
+                      where thread = t.id and seq > coalesce(s.summarized_through, 0) and not hidden
                       order by seq desc limit 400) recent))
-        from turns turn join threads t on t.id = turn.thread join users u on u.id = t.user_id where turn.id = _turn);
+        from turns turn join threads t on t.id = turn.thread join users u on u.id = t.user_id
+        left join summaries s on s.thread = t.id where turn.id = _turn);
 end $$;
 
 -- Store the messages that open a run, and claim the thread for it. The caller has locked the user.

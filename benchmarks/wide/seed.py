@@ -12,10 +12,11 @@ _USER = """
 insert into users (id) values (%(user)s);
 insert into threads (user_id, name, title, updated_at)
 select %(user)s, 't' || n, 'Thread ' || n, now() - n * interval '1 minute' from generate_series(1, %(threads)s) n;
-insert into messages (thread, id, role, content, at, extraction)
-select t.id, 'm' || n, (array['assistant', 'user'])[n %% 2 + 1], (%(texts)s::text[])[(t.id + n) %% 200 + 1] || ' ' || n,
-       now() - interval '30 days' + n * interval '1 second', 'done'
-from threads t, generate_series(1, %(messages)s) n where user_id = %(user)s order by t.id, n;
+select append_messages(t.id, null, jsonb_agg(jsonb_build_object(
+    'id', 'm' || n, 'role', (array['assistant', 'user'])[n %% 2 + 1], 'extraction', 'done',
+    'content', (%(texts)s::text[])[(t.id + n) %% 200 + 1] || ' ' || n,
+    'at', now() - interval '30 days' + n * interval '1 second') order by n))
+from threads t, generate_series(1, %(messages)s) n where user_id = %(user)s group by t.id order by t.id;
 insert into memories (id, user_id, kind, text, at, thread, message_id, role, version)
 select gen_random_uuid(), user_id, 'message', content, at, thread, m.id, role, 0
 from threads t join messages m on m.thread = t.id where user_id = %(user)s;
@@ -26,7 +27,7 @@ stated as (
            (array['preference', 'fact', 'fact', 'fact'])[seq / 2 %% 4 + 1], 'user', 'note_' || seq,
            'code' || seq || 'x', false, 'Note ' || seq || ': ' || text, 1, 0.5, 'extracted', at, null, at from said)
 insert into fact_sources select md5(id::text)::uuid, thread, message_id, text, at from said;
-analyze users, threads, messages, memories, facts, fact_sources;
+analyze users, threads, turns, messages, memories, facts, fact_sources;
 select publish_facts(%(user)s, array(select lineage from facts where user_id = %(user)s));
 delete from unindexed_memories where memory in (select lineage from facts where user_id = %(user)s)
 """

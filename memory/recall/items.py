@@ -30,7 +30,7 @@ class Recalled:
 
 @dataclass(frozen=True, slots=True)
 class Recollection:
-    # Standing preferences and constraints.
+    # What is pinned to every prompt: constraints and important preferences.
     profile: list[Recalled]
     # What bears on this message, best first.
     items: list[Recalled]

@@ -255,10 +255,10 @@ async def _attempt(work: Callable[[], Awaitable[None]]) -> None:
 
 
 def _profile(index: UserIndex) -> list[int]:
-    """The most important standing memories that fit, oldest first. Any others compete in the search."""
-    standing = np.flatnonzero(index["standing"] & index["alive"] & ~index["outdated"])
+    """The most important pinned memories that fit, oldest first. Any others compete in the search."""
+    pinned = np.flatnonzero(index["pinned"] & index["alive"] & ~index["outdated"])
     chosen, tokens = [], 0
-    for position in standing[np.lexsort((-index["at"][standing], -index["importance"][standing]))].tolist():
+    for position in pinned[np.lexsort((-index["at"][pinned], -index["importance"][pinned]))].tolist():
         tokens += estimate_tokens(index.entry(position).text)
         if chosen and tokens > _PROFILE_TOKENS:
             break

@@ -12,7 +12,11 @@ from .common import TheBackend, User, api_router, identity_of
 
 router = api_router("Memory")
 
-_MEMORY_FIELDS = ("timezone", "memory", "recalled", "hidden", "refused", "extraction", "memories")
+# What an import needs, beside what the transcript shows.
+_MEMORY_FIELDS = (
+    *("turn", "agent", "memory", "replaced", "timezone", "parts", "aside", "carried"),
+    *("recalled", "hidden", "refused", "extraction", "memories"),
+)
 # Named one by one, so that a new column is withheld from end users until somebody decides otherwise.
 _OUTLINE_FIELDS = {
     *("id", "thread_id", "message_id", "position", "kind", "tool", "status", "approver", "decision", "scope"),
@@ -22,6 +26,9 @@ _OUTLINE_FIELDS = {
 
 def _end_users_message(message: Any) -> dict[str, Any]:
     shown = visible_message(message, internals=False)
+    if "aside" in message:
+        # A node wrote it for the model, whatever its role.
+        shown["content"] = ""
     for call in shown.get("tool_calls", ()):
         call.setdefault("args", {})
     return shown | {field: message[field] for field in _MEMORY_FIELDS if field in message}

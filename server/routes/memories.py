@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
 from ...memory.archive import Archive, FactSource, Moment, Zone
 from ...memory.prompts import Category
-from ...memory.stated_facts import LONGEST_NOTE
+from ...memory.stated_facts import LONGEST_FACT
 from ...runtime.importing import Imported, import_archive
 from .common import Body, Page, Paging, TheBackend, User, api_router, backend_of, identity_of, takes_uploads, user_of
 
@@ -46,7 +46,7 @@ class Found(BaseModel):
 
 
 class Correction(Body):
-    text: str = Field(min_length=1, max_length=LONGEST_NOTE)
+    text: str = Field(min_length=1, max_length=LONGEST_FACT)
 
 
 class NewFact(Correction):
@@ -100,7 +100,7 @@ async def list_memories(user: User, backend: TheBackend, paging: Paging) -> dict
 @router.post("/memories", status_code=201, response_model=Fact)
 async def state_memory(fact: NewFact, user: User, backend: TheBackend) -> dict[str, Any]:
     """Keep a fact. It can be recalled at once."""
-    return await backend.memory.store(user, fact.text, standing=fact.standing)
+    return await backend.memory.store(user, fact.text, pinned=fact.standing)
 
 
 @router.post("/memories/import")

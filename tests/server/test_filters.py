@@ -27,7 +27,11 @@ def test_a_refused_message_fails_alone(user, other_node, model, taboo, name, sha
     assert "oolong" in model.requests[-1].text
     for number in range(27):
         assert elsewhere.say("t", f"More about tea {number}").status == "completed"
-    wait_for(lambda: shared_site.sql("select from threads where user_id = %s and summary is not null", name))
+    wait_for(
+        lambda: shared_site.sql(
+            "select from summaries join threads on id = thread where user_id = %s and summary is not null", name
+        )
+    )
     assert elsewhere.say("t", "And now?").status == "completed"
     assert taboo in user.transcript("t")[2]["content"]
     assert not user.post("/v1/memories/search", {"query": taboo}).text.count(taboo)

@@ -256,7 +256,8 @@ def test_constraints_outlast_500_turns_and_the_prompt_stays_flat(model, user, po
         300: "Make it 8000 euros",
     }
     model.on_structured("Summary", summarizer(budget=[said[1], said[300]], taboo=[said[7]], deadline=[said[120]]))
-    behind = "select summary_queued or exists (select from procrastinate_jobs where lock = 'summary:' || t.id)"
+    behind = """select exists (select from summaries where thread = t.id and summary_queued)
+                    or exists (select from procrastinate_jobs where lock = 'summary:' || t.id)"""
     sizes = []
     for turn in range(1, 501):
         # With memory off, nothing but the window and the summary can put a constraint into the prompt.

@@ -80,13 +80,14 @@ class Person:
             [self.id, name],
         )
 
-    async def add(self, thread, *messages, at=None, remembered=True):
+    async def add(self, thread, *messages, at=None, remembered=True, in_turn_of=None):
         """Store messages as a run does. Returns their ids."""
         at = (at or datetime.now(UTC)).isoformat()
         messages = [{"id": uuid.uuid4().hex, "at": at} | message for message in messages]
         thread = await self.thread(thread)
         async with self.db.transaction() as tx:
-            await tx.execute("select append_messages(%s, 'run', %s)", [thread, Jsonb(messages)])
+            turn = await tx.value("select turn from messages where thread = %s and id = %s", [thread, in_turn_of])
+            await tx.execute("select append_messages(%s, 'run', %s, %s)", [thread, Jsonb(messages), turn])
             if remembered:
                 agent = await tx.value("select agent from threads where id = %s", [thread])
                 rows = self.memory.prepare(messages, agent)
@@ -97,6 +98,23 @@ class Person:
         turn = [{"role": "user", "content": text, **details}]
         turn.append({"role": "assistant", "content": reply, "recalled": list(recalled)})
         return (await self.add(thread, *turn, at=at, remembered="memory" not in details))[0]
+
+    async def replace_from(self, message_id, thread="t"):
+        """Replace this message's turn and all later ones, as an edit does."""
+        thread = await self.thread(thread)
+        async with self.db.transaction() as tx:
+            await tx.execute("select from users where id = %s for no key update", [self.id])
+            ids = await tx.value(
+                """with replaced as (
+                       update turns set status = 'replaced' where thread = %(thread)s
+                       and id >= (select turn from messages where thread = %(thread)s and id = %(id)s) returning id)
+                   select array_agg(id) from messages where turn in (select id from replaced)""",
+                {"thread": thread, "id": message_id},
+            )
+            await self.memory.retract(tx, self.id, thread, ids)
+
+    async def transfer(self, agent, thread="t"):
+        await self.db.execute("update threads set agent = %s where id = %s", [agent, await self.thread(thread)])
 
     async def extract(self, *facts, attempts=0):
         if facts:
@@ -112,7 +130,7 @@ class Person:
         thread = await self.thread(thread)
         await self.db.execute("select queue_summary(%s, max(seq)) from messages where thread = %s", [thread, thread])
         await self.memory.summarize(thread, attempts)
-        return await self.db.value("select summary from threads where id = %s", [thread])
+        return await self.db.value("select summary from summaries where thread = %s", [thread])
 
     async def facts(self):
         return await self.memory.facts(self.id, 1000)
@@ -135,9 +153,9 @@ class Person:
     async def reachable(self):
         """Every text that could get into a prompt."""
         rows = await self.db.rows(
-            """select content as text from messages m join threads t on t.id = m.thread
+            """select content as text from transcript m join threads t on t.id = m.thread
                where t.user_id = %(user)s and not hidden
-               union all select concat(summary, nullif(plan, '[]')) from threads
+               union all select concat(summary, nullif(plan, '[]')) from threads left join summaries on thread = id
                where user_id = %(user)s and (summary is not null or plan <> '[]')""",
             {"user": self.id},
         )

@@ -126,8 +126,8 @@ async def test_a_refused_key_sets_nothing_aside(ann):
 
 async def test_batches_and_a_huge_message_fit_the_context(ann):
     for number in range(12):
-        await ann.add("t", {"role": "user", "content": f"第{number}段。" + "天气不错" * 150}, remembered=False)
-    await ann.add("t", {"role": "user", "content": "闲话" * 6000 + "我对花生过敏" + "闲话" * 900}, remembered=False)
+        await ann.add("t", {"role": "user", "content": f"第{number}段。" + "天气不错" * 150})
+    await ann.add("t", {"role": "user", "content": "闲话" * 6000 + "我对花生过敏" + "闲话" * 900})
     await ann.extract(fact("我对花生过敏", "allergy", "花生"))
     assert await ann.values() == ["花生"]
     assert ann.model.refused == []

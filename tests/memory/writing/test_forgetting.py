@@ -43,7 +43,7 @@ async def test_a_forgotten_fact_comes_back_by_no_route_until_it_is_said_anew(ann
     assert await ann.values() == ["Rex", "Wrexham"]
 
 
-async def test_forgetting_a_standing_fact_spares_the_turns_that_did_not_use_it(ann):
+async def test_forgetting_a_pinned_fact_spares_the_turns_that_did_not_use_it(ann):
     await ann.learn(fact("I'm allergic to peanuts", "allergy", "peanuts", category="constraint"))
     ids = [(await ann.facts())[0]["id"]]
     await ann.say("What is 2 + 2?", "Four.", recalled=ids)
@@ -132,8 +132,8 @@ async def test_deleting_a_thread_leaves_the_facts_as_if_it_had_never_been(ann):
     assert not any(word in export for word in ("Mars", "Rex"))
 
 
-async def test_a_common_word_in_a_standing_fact_does_not_take_the_history_with_it(ann):
-    stated = await ann.memory.store(ann.id, "Never talk about my divorce", standing=True)
+async def test_a_common_word_in_a_pinned_fact_does_not_take_the_history_with_it(ann):
+    stated = await ann.memory.store(ann.id, "Never talk about my divorce", pinned=True)
     for number in range(8):
         await ann.say("Go on", f"More about topic {number}.", recalled=[stated["id"]])
     await ann.say("And lawyers?", "I will keep the divorce out of it.", recalled=[stated["id"]])

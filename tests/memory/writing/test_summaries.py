@@ -55,7 +55,10 @@ async def test_a_long_backlog_and_a_huge_message_fit_the_context(ann):
     assert quotes(await ann.summarize()) == ["周五前交"]
     assert ann.model.refused == []
     assert sum(request.last_user_text.count("聊天" * 20) for request in ann.model.structured_requests) == 231
-    assert await ann.db.value("select summarized_through = summary_due from threads where user_id = %s", [ann.id])
+    assert await ann.db.value(
+        "select summarized_through = summary_due from summaries join threads on id = thread where user_id = %s",
+        [ann.id],
+    )
 
 
 async def test_private_turns_reach_the_summary_but_no_episode(ann):
@@ -79,7 +82,12 @@ async def test_a_turn_stays_until_it_is_summarised_but_cannot_block_for_ever(ann
     ann.model.on_structured("Summary", lambda request: "no" if '"user":"poison"' in request.text else parrot(request))
     with pytest.raises(ModelError):
         await ann.summarize()
-    assert await ann.db.value("select summarized_through from threads where user_id = %s", [ann.id]) == 0
+    assert (
+        await ann.db.value(
+            "select summarized_through from summaries join threads on id = thread where user_id = %s", [ann.id]
+        )
+        == 0
+    )
     assert "boats" in (await ann.summarize(attempts=2))["gist"]
 
 
@@ -113,7 +121,10 @@ async def test_a_rebuild_writes_no_episode_with_a_private_constraint_in_view(ann
     assert quotes(await ann.summarize()) == ["Never tell my twin"]
     (episode,) = await ann.memories("summary")
     assert "twin" not in episode.text
-    assert await ann.db.value("select summary_read = summarized_through from threads where user_id = %s", [ann.id])
+    assert await ann.db.value(
+        "select summary_read = summarized_through from summaries join threads on id = thread where user_id = %s",
+        [ann.id],
+    )
 
 
 async def test_a_flood_of_preferences_does_not_push_out_the_budget(ann):
