@@ -32,11 +32,11 @@ _LONGEST_NAME = 500
 # A project that was moved or renamed finds its unchanged files under its former name.
 _ADOPT = """
     update documents set project = %(project)s
-    where agent = %(agent)s and origin = 'folder' and project <> %(project)s and name = any(%(names)s)
+    where agent = %(agent)s and origin = 'folder' and project is distinct from %(project)s and name = any(%(names)s)
 """
 _GONE = """
     select array_agg(name) from documents
-    where agent = %(agent)s and origin = 'folder' and project = %(project)s and name <> all(%(names)s)
+    where agent = %(agent)s and origin = 'folder' and coalesce(project = %(project)s, true) and name <> all(%(names)s)
 """
 
 

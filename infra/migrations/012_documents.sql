@@ -2,8 +2,8 @@
 
 alter table documents
     add column agent text not null default 'default',
-    -- The project whose `docs` folder gave it last. Only that project's mirror removes it.
-    add column project text not null default '',
+    -- The project whose `docs` folder gave it last. Only that project's mirror removes it. Null until one claims it.
+    add column project text,
     drop constraint documents_name_key,
     add unique (agent, name);
 alter table chunks add column agent text not null default 'default';

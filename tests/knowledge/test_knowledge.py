@@ -194,7 +194,7 @@ async def test_each_agent_has_its_own_documents_and_a_large_one_crowds_out_no_ot
             assert await in_chroma(knowledge.collection) == set()
 
 
-async def test_a_project_removes_only_what_it_mirrored(node, tmp_path):
+async def test_a_project_removes_only_what_it_mirrored(node, db, tmp_path):
     shop, school = tmp_path / "shop" / "help", tmp_path / "school" / "help"
     for folder in (shop, school):
         folder.mkdir(parents=True)
@@ -208,6 +208,11 @@ async def test_a_project_removes_only_what_it_mirrored(node, tmp_path):
         (school / "school.md").unlink()
         await third.of("default").mirror(school)
         assert await names(first.of("default")) == ["help/shop.md"]
+
+        # As after an upgrade, before which the file was deleted.
+        await db.execute("update documents set project = null")
+        await third.of("default").mirror(school)
+        assert await names(first.of("default")) == []
 
 
 async def test_chunks_lose_nothing_and_end_with_a_sentence():
