@@ -20,7 +20,7 @@ from ..client.reply import Approval, Event
 from ..infra.errors import SetupError
 from ..infra.terminal import as_json
 from .connection import DEFAULT_USER, add_connection_flags, connect
-from .deciding import _APPROVE, _REJECT, Unanswered, ask_for_decisions
+from .deciding import APPROVING, REJECTING, Unanswered, ask_for_decisions
 from .screen import RED, YELLOW, RunView, Screen
 
 
@@ -142,7 +142,7 @@ class _Chat:
         self._screen.note(question if isinstance(question, str) else as_json(question), YELLOW)
         while not (line := self._screen.read("[y]es, [n]o, or your answer: ", fresh=True)):
             pass
-        answer = line.lower() in _APPROVE if line.lower() in (*_APPROVE, *_REJECT) else line
+        answer = line.lower() in APPROVING if line.lower() in (*APPROVING, *REJECTING) else line
         return self._client.stream_answer(self._thread, id, answer)
 
     def _show(self, events: Generator[Event]) -> ScrubjayError | None:

@@ -8,8 +8,8 @@ from ..infra.terminal import as_json
 from .listing import describe_action
 from .screen import RED, YELLOW, Screen
 
-_APPROVE = ("y", "yes", "approve", "同意", "批准")
-_REJECT = ("n", "no", "reject", "拒绝")
+APPROVING = ("y", "yes", "approve", "同意", "批准")
+REJECTING = ("n", "no", "reject", "拒绝")
 _SCOPES = {"thread": "[t]hread: yes, for this whole thread", "always": "always: yes, and never ask again"}
 
 
@@ -33,15 +33,15 @@ def _decide(screen: Screen, request: dict[str, Any], scopes: list[str], *, edite
     while True:
         line = screen.read("Approve? ", fresh=True)
         answer = line.lower()
-        if answer in _APPROVE and edited:
+        if answer in APPROVING and edited:
             return Decision(type="edit", edited_action={"name": request["name"], "args": request["args"]})
-        if answer in _APPROVE:
+        if answer in APPROVING:
             return Decision(type="approve")
         if answer in ("t", "thread") and "thread" in scopes:
             return Decision(type="approve", scope="thread")
         if answer == "always" and "always" in scopes:
             return Decision(type="approve", scope="always")
-        if answer in _REJECT:
+        if answer in REJECTING:
             reason = screen.read("Why? (Enter to skip) ") if screen.interactive else ""
             return Decision(type="reject", message=reason[:2000])
         if answer in ("e", "edit"):

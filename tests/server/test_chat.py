@@ -173,12 +173,8 @@ def test_storage_grows_with_the_text_alone(user, name, model, shared_site):
         user.say("t", f"Turn {turn}")
 
     assert max(len(m["content"]) for m in user.transcript("t")) < 17_000
-    [(count, size)] = shared_site.sql(
-        """select count(*), sum(length(checkpoint::text)) from checkpoints c
-           join threads t on t.id::text = c.thread_id where user_id = %s""",
-        name,
-    )
-    assert (count, size < 25_000) == (1, True)
+    checkpoints = "select from checkpoints join turns on thread_id = 'turn-' || id join threads t on t.id = thread"
+    assert not shared_site.sql(f"{checkpoints} where user_id = %s", name)
 
 
 def test_the_plan_is_streamed_survives_a_stop_and_is_cleared(user, model):

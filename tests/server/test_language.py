@@ -2,9 +2,9 @@
 
 import pytest
 
+from scrubjay.runtime.client_history import History, Said
 from scrubjay.runtime.server_messages import notice
 from scrubjay.server.protocols.approval_text import Wording
-from scrubjay.server.protocols.history import History, Said
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,8 @@ async def thread(db, name, *, created=LONG_AGO, updated=LONG_AGO, said=LONG_AGO)
         " returning id",
         [name, created, updated],
     )
-    await db.execute(
-        "insert into messages (thread, id, role, content, at) values (%s, 'm', 'user', '', %s)", [id, said]
-    )
+    message = {"id": "m", "role": "user", "content": "", "at": said.isoformat()}
+    await db.execute("select append_messages(%s, null, jsonb_build_array(%s))", [id, message])
     return id
 
 

@@ -37,7 +37,9 @@ async def echo(text: str, times: int = 1) -> str:
 @tool(read_only=True)
 async def whoami(context: ToolContext) -> dict:
     """Say who is calling."""
-    return {"user": context.user_id, "thread": context.thread_id, "claims": context.claims}
+    return {"user": context.user_id, "thread": context.thread_id, "claims": context.claims} | (
+        {"context": context.context} if context.context else {}
+    )
 
 
 @tool(read_only=True)
