@@ -7,12 +7,14 @@ them, and are all created anew whenever one of those files has changed.
 import asyncio
 import hashlib
 import re
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import LiteralString, cast
 
 import psycopg
+import structlog
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from procrastinate.schema import SchemaManager
 from psycopg.rows import DictRow, dict_row
@@ -22,10 +24,28 @@ from .inspection import MIGRATIONS, connecting, direct_url, refuse_newer
 from .postgres import CONNECTION_OPTIONS, Database, Queries, open_database
 from .settings import Settings
 
-_LOCK = 0x5C2B_1A1
+log = structlog.get_logger()
+
+_TRY_LOCK = "select pg_try_advisory_lock(96645537)"
 # From the lowest layer up.
 _OWNERS = ("infra", "memory", "knowledge", "tools", "graph", "runtime")
 _ROUTINE = re.compile(r"^create (function|view) (\w+)", re.MULTILINE)
+# The first release recorded no checksums. These are those of its files.
+_FIRST_RELEASE = {
+    "scrubjay/001_threads.sql": "54e62da4b9d9eeeeb31bb96349053c26eaed714582f56fe7753395e53f2e8982",
+    "scrubjay/002_memories.sql": "9739e25c8b1bd21ef187511149a4a1539c53216438295fc8e27280ceb5b8781e",
+    "scrubjay/003_facts.sql": "c9b543784f207bc6d6bb721eb8d3566a2c63557b0bf787adb774a6ba565f7228",
+    "scrubjay/004_runs.sql": "65b1991d980d3a6257d62e1e1e8eb8a7f1e8b2d94d5a1253490fc3a90d81de2b",
+    "scrubjay/005_tools.sql": "a17493d6e6d137864b0270c6d47876fc92a8b95b29d366fbe57fdc2266d84e19",
+    "scrubjay/006_knowledge.sql": "e269b4da97d80262d8e5d9480f5f5ad8fd7604ffa873ae40df92ba989b6eaa89",
+    "scrubjay/008_exchanges.sql": "3bd320697857b44cb24c29c3cebc47d15ff6fcac0729ca447c4a0b5d2b22ecbe",
+}
+# Limits that suit a request, and that hosted databases often set, would end a long upgrade at every attempt.
+_NO_TIMEOUTS = """
+select set_config(name, '0', false) from pg_settings
+where name in ('statement_timeout', 'lock_timeout', 'transaction_timeout', 'idle_in_transaction_session_timeout')
+"""
+_NO_WORKERS = "select not exists (select from procrastinate_workers where last_heartbeat > now() - interval '10 s')"
 
 
 @asynccontextmanager
@@ -42,20 +62,38 @@ async def migrate(url: str) -> None:
         connection = await psycopg.AsyncConnection[DictRow].connect(url, row_factory=dict_row, **CONNECTION_OPTIONS)
     async with connection:
         db = Queries(connection)
+        await db.execute(_NO_TIMEOUTS)
         # Polled, because a session that blocks on the lock would deadlock with the saver's concurrent index builds.
-        while not await db.value("select pg_try_advisory_lock(%s)", [_LOCK]):  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
+        await _wait_until(db, _TRY_LOCK, "waiting for another node to upgrade the database")
         await db.execute("create table if not exists migrations (name text primary key, at timestamptz default now())")
         applied = {row["name"]: row.get("checksum") for row in await db.rows("select * from migrations")}
         await asyncio.to_thread(refuse_newer, applied, "This database")
         ours = await asyncio.to_thread(_scripts, "scrubjay", MIGRATIONS)
         _refuse_edited(ours, applied)
+        upgrading = not applied.keys().isdisjoint(ours) and not applied.keys() >= ours.keys()
+        if upgrading and "scrubjay/009_turns.sql" not in applied:
+            # Its jobs would no longer see which turns are private.
+            await _wait_until(db, _NO_WORKERS, "waiting to upgrade the database: stop every node of the older release")
+        if upgrading:
+            log.warning("upgrading the database, which can take minutes; if this is stopped, nothing is lost")
         await _migrate_job_queue(db, set(applied))
         await AsyncPostgresSaver(connection).setup()
         routines = await asyncio.to_thread(_routines)
         # All or nothing, so that an upgrade which is cut off leaves what the older release can still open.
         async with connection.transaction():
             await _migrate_ours(db, ours, applied, routines)
+        if upgrading:
+            log.warning("the database is upgraded")
+
+
+async def _wait_until(db: Queries, condition: LiteralString, reason: str) -> None:
+    """Nodes that start together wait a moment for each other, which is not worth a line in the log."""
+    tell_at = time.monotonic() + 2
+    while not await db.value(condition):
+        if time.monotonic() > tell_at:
+            log.warning(reason)
+            tell_at += 30
+        await asyncio.sleep(0.1)
 
 
 def _scripts(owner: str, folder: Path) -> dict[str, str]:
@@ -74,7 +112,7 @@ def _checksum(script: str) -> str:
 
 def _refuse_edited(scripts: dict[str, str], applied: dict[str, str | None]) -> None:
     for name, script in scripts.items():
-        if applied.get(name) not in (None, _checksum(script)):
+        if name in applied and (applied[name] or _FIRST_RELEASE.get(name)) != _checksum(script):
             raise SetupError(
                 f"The migration {name} was edited after it had been applied to this database. Nothing was changed. "
                 "Restore the file, and put the change into a new migration."

@@ -35,41 +35,68 @@ create table turns (
 );
 create index on turns (thread, id);
 
-create temporary table openings on commit drop as
-select thread, seq, memory, row_number() over (order by thread, seq) as turn, lead(seq) over (partition by thread order by seq) as until
-from (select thread, seq, role, coalesce(details ->> 'memory', 'on') as memory, lag(seq) over (partition by thread order by seq) as before
-      from messages) every_message
-where role in ('user', 'system') or before is null;
+-- Each stored message gets its turn. A user's message or a piece of news opens one, as does a thread's first message.
+-- This is done by sorting, with no lookup for each row, so that a very long thread costs no more than many short ones.
+create temporary table placed on commit drop as
+with marked as (
+    select thread, seq, role, coalesce(details ->> 'memory', 'on') as memory, details ? 'tool_calls' as calls,
+           role in ('user', 'system') or lag(seq) over in_thread is null as opens,
+           max(seq) filter (where role = 'user') over in_thread as last_asked,
+           -- A run that a decision began has tools' results and no opening message.
+           bool_or(role = 'tool') over in_run and not bool_or(role in ('user', 'system')) over in_run as resumed
+    from messages window in_thread as (partition by thread order by seq), in_run as (partition by thread, run)),
+numbered as (
+    select *, count(*) filter (where opens) over (order by thread, seq) as latest,
+           first_value(memory) over (partition by thread, last_asked order by seq) as asked_in
+    from marked)
+select thread, seq,
+       -- What follows a decision belongs to the turn that asked for it, even if the user has written since.
+       coalesce(case when resumed or role = 'tool' then max(latest) filter (where calls and not resumed)
+                                                        over (partition by thread order by seq) end, latest) as turn,
+       -- Whatever was said after a user's message was at least as private as that message.
+       greatest(array_position('{on,read_only,off}', memory), array_position('{on,read_only,off}', asked_in)) as privacy
+from numbered;
+analyze placed;
 
 insert into turns (id, thread, parent, memory) overriding system value
-select turn, thread, lag(turn) over (partition by thread order by seq), memory from openings;
-select setval(pg_get_serial_sequence('turns', 'id'), (select count(*) + 1 from turns), false);
+select turn, thread, lag(turn) over (partition by thread order by turn), (array['on', 'read_only', 'off'])[max(privacy)]
+from placed group by thread, turn;
+select setval(pg_get_serial_sequence('turns', 'id'), (select coalesce(max(id), 0) + 1 from turns), false);
 
+drop index messages_thread_seq_idx;
 alter table messages add column turn bigint, alter column extraction set default 'skipped';
-create index on openings (thread, seq);
 update messages m set
-    turn = (select turn from openings where thread = m.thread and seq <= m.seq order by seq desc limit 1),
+    turn = placed.turn,
     -- A pending message is now always one that is to be read.
     extraction = case when extraction in ('pending', 'set_aside') and (role <> 'user' or details ->> 'memory' <> 'on')
                       then 'skipped' else extraction end,
-    details = details - 'memory';
+    details = details - 'memory'
+from placed where (placed.thread, placed.seq) = (m.thread, m.seq);
 alter table messages alter column turn set not null, add foreign key (turn) references turns on delete cascade;
 create index on messages (turn);
-drop index if exists messages_thread_seq_idx;
 create index on messages (thread, seq) where extraction in ('pending', 'set_aside') and not hidden;
+analyze turns, messages;
 
--- The turn that a run answers, and the one that waits at an interrupt.
+-- The turn that a run answers. One that goes on after a decision is as private as all that the user wrote meanwhile.
 alter table runs rename column leg to invocation;
 alter table runs add column turn bigint;
 update runs r set turn = m.turn from messages m
-where m.thread = r.thread and m.id = coalesce(r.invocation #>> '{message,id}', r.invocation #>> '{paused,id}');
+where r.status = 'running' and m.thread = r.thread
+  and m.id = coalesce(r.invocation #>> '{message,id}', r.invocation #>> '{paused,id}');
+update turns t set memory = (
+    select memory from turns where thread = t.thread and id >= t.id
+    order by array_position('{on,read_only,off}', memory) desc limit 1)
+where id in (select turn from runs where status = 'running');
 
+-- The turn that waits at an interrupt, or whose draft an operator has answered.
 alter table interrupts add column turn bigint;
 update interrupts i set turn = (
     select turn from messages m where m.thread = i.thread and (
         m.id = i.details #>> '{message,id}' or i.details ? 'draft' and m.details ->> 'notice' = 'person_coming')
     order by seq desc limit 1)
 where closed_at is null;
+update interrupts i set turn = m.turn from messages m
+where i.closed_at is not null and (m.thread, m.seq) = (i.thread, (i.details ->> 'answered_after')::bigint);
 
 -- A checkpoint belongs to its turn. A thread's last one is of use only if something waits at it.
 create temporary table parked on commit drop as
