@@ -102,7 +102,7 @@ class AsyncClient:
 
     async def send(self, thread_id: str, message: str, **options: Unpack[MessageOptions]) -> Reply:
         """Send a message and wait for the whole reply."""
-        return await _whole(self.stream(thread_id, message, **options))
+        return await whole_reply(self.stream(thread_id, message, **options))
 
     def stream_retry(self, thread_id: str, **options: Unpack[RunOptions]) -> AsyncGenerator[Event]:
         """Have the last message answered again, after a failure or for another reply, and yield the events."""
@@ -110,7 +110,7 @@ class AsyncClient:
         return self._transport.run(_thread(thread_id), "retry", options, key)
 
     async def retry(self, thread_id: str, **options: Unpack[RunOptions]) -> Reply:
-        return await _whole(self.stream_retry(thread_id, **options))
+        return await whole_reply(self.stream_retry(thread_id, **options))
 
     def stream_resume(self, thread_id: str, interrupt_id: str, decisions: Decisions) -> AsyncGenerator[Event]:
         """Decide an approval, one decision for each action, and yield the events of the rest of the turn."""
@@ -118,14 +118,14 @@ class AsyncClient:
         return self._transport.run(_thread(thread_id), "resume", body, None)
 
     async def resume(self, thread_id: str, interrupt_id: str, decisions: Decisions) -> Reply:
-        return await _whole(self.stream_resume(thread_id, interrupt_id, decisions))
+        return await whole_reply(self.stream_resume(thread_id, interrupt_id, decisions))
 
     def stream_answer(self, thread_id: str, interrupt_id: str, value: Any) -> AsyncGenerator[Event]:
         """Answer an `interrupt()` of your own graph with any JSON value, and yield the rest of the turn's events."""
         return self._transport.run(_thread(thread_id), "resume", {"interrupt_id": interrupt_id, "value": value}, None)
 
     async def answer(self, thread_id: str, interrupt_id: str, value: Any) -> Reply:
-        return await _whole(self.stream_answer(thread_id, interrupt_id, value))
+        return await whole_reply(self.stream_answer(thread_id, interrupt_id, value))
 
     def events(self, thread_id: str, *, after: str | None = None, follow: bool = False) -> AsyncGenerator[Event]:
         """What follows the event `after`, or else the latest run. With `follow`, later runs too, without end."""
@@ -233,7 +233,7 @@ def _spelled_out(decisions: Decisions) -> list[Decision]:
     return [Decision(type=decision) if isinstance(decision, str) else decision for decision in decisions]
 
 
-async def _whole(events: AsyncGenerator[Event]) -> Reply:
+async def whole_reply(events: AsyncGenerator[Event]) -> Reply:
     reply = Reply()
     async with aclosing(events):
         async for event in events:

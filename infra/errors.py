@@ -6,15 +6,14 @@ class SetupError(Exception):
 
 
 class Refusal(Exception):
-    """A request that cannot be served. The server sends it as `{"error": {"code", "message"}}`."""
+    """A request that cannot be served. The server sends its code and message, with the status for that code."""
 
-    def __init__(self, status: int, code: str, message: str, *, retry_after: int | None = None) -> None:
+    def __init__(self, code: str, message: str, *, retry_after: int | None = None) -> None:
         super().__init__(message)
-        self.status = status
         self.code = code
         self.message = message
         self.retry_after = retry_after
 
 
 def not_found(what: str) -> Refusal:
-    return Refusal(404, "not_found", f"There is no such {what}.")
+    return Refusal("not_found", f"There is no such {what}.")

@@ -67,10 +67,10 @@ class Documents:
         suffix = PurePosixPath(name).suffix.lower()
         if len(name) > _LONGEST_NAME or _BAD_NAME.search(name):
             raise Refusal(
-                422, "invalid_name", f"{name[:80]!r}: a name is a relative path of up to {_LONGEST_NAME} characters."
+                "invalid_name", f"{name[:80]!r}: a name is a relative path of up to {_LONGEST_NAME} characters."
             )
         if suffix not in SUFFIXES:
-            raise Refusal(415, "unsupported_document", f"{name}: save it as one of {', '.join(SUFFIXES)}.")
+            raise Refusal("unsupported_document", f"{name}: save it as one of {', '.join(SUFFIXES)}.")
         self.check_size(name, len(data))
         sha256 = (await asyncio.to_thread(hashlib.sha256, data)).hexdigest()
         if same := await self._db.value(
@@ -82,7 +82,7 @@ class Documents:
         try:
             document = await self._reader.read(suffix, data, encoding)
         except Unreadable as error:
-            raise Refusal(422, "unreadable_document", f"{name}: {error}") from None
+            raise Refusal("unreadable_document", f"{name}: {error}") from None
         about = {"origin": origin, "size": len(data), "sha256": sha256, "encoding": encoding}
         return await self._store(name, document, about)
 
@@ -106,9 +106,7 @@ class Documents:
 
     def check_size(self, name: str, size: int) -> None:
         if size > self._largest:
-            raise Refusal(
-                413, "body_too_large", f"{name}: it is too large, with over {self._largest:,} bytes. Split it."
-            )
+            raise Refusal("body_too_large", f"{name}: it is too large, with over {self._largest:,} bytes. Split it.")
 
     async def remove(self, name: str) -> None:
         if not await self._db.value("select remove_documents(%s, %s)", [self._agent, [document_name(name)]]):

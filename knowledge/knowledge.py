@@ -52,7 +52,7 @@ class Knowledge:
 
     def of(self, agent: str) -> Documents:
         if agent not in self._agents:
-            raise Refusal(404, "agent_not_found", f"There is no agent {agent[:80]!r}.")
+            raise Refusal("agent_not_found", f"There is no agent {agent[:80]!r}.")
         return self._agents[agent]
 
     def _collection_of(self, agent: str) -> Collection:

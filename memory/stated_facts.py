@@ -14,9 +14,9 @@ LONGEST_FACT = 2000
 def stated_fact(text: str) -> Statement:
     text = storable(text).strip()
     if not 0 < len(text) <= LONGEST_FACT:
-        raise Refusal(422, "invalid_request", f"A memory needs between 1 and {LONGEST_FACT} characters of text.")
+        raise Refusal("invalid_request", f"A memory needs between 1 and {LONGEST_FACT} characters of text.")
     if REMOVED in redact(text):
-        raise Refusal(422, "holds_secret", "That looks like a password, a key or a card number, so it was not stored.")
+        raise Refusal("holds_secret", "That looks like a password, a key or a card number, so it was not stored.")
     return Statement(text=text, value=text, source=Source(text, datetime.now(UTC)))
 
 

@@ -53,12 +53,13 @@ async def last_said(q: Queries, thread: int, limit: int) -> list[DictRow]:
 
 
 async def to_extract(q: Queries, user: str, limit: int) -> list[DictRow]:
-    """The oldest messages that wait to be read for facts, each with the reply `before` it, unless that is private."""
+    """The oldest messages that wait to be read for facts, each with the reply `before` it, if that may be shown."""
     return await q.rows(
         """
         select m.thread, m.id as message_id, m.content as text, m.at, m.details ->> 'name' as speaker,
                m.details ->> 'timezone' as timezone,
-               (select case when role = 'assistant' and not hidden and memory = 'on' then right(content, 2000) end
+               (select case when role = 'assistant' and not hidden and memory = 'on' and not details ? 'refused'
+                            then right(content, 2000) end
                 from transcript where thread = m.thread and seq < m.seq order by seq desc limit 1) as before
         from (select * from messages_to_extract where user_id = %s and extraction = 'pending'
               order by at, seq limit %s) m

@@ -5,12 +5,13 @@ create view messages_to_extract as
     where extraction in ('pending', 'set_aside') and not hidden;
 
 -- The flags debounce. A job lowers its flag before it reads, so nothing that commits later is missed.
-create function queue_extraction(_user text, _thread bigint default null) returns void language plpgsql as $$
+-- It reads all of a user's threads under one lock, so any project's worker may take it.
+create function queue_extraction(_user text) returns void language plpgsql as $$
 begin
     update users set extraction_queued = true where id = _user and not extraction_queued;
     if found then
         perform defer_job('extract_facts', jsonb_build_object('user', _user), 'facts:' || _user,
-                          (select extraction_delay from installation), _thread);
+                          (select extraction_delay from installation));
     end if;
 end $$;
 
@@ -32,7 +33,7 @@ begin
     where thread = _thread and id = any(_ids) and role = 'user' and extraction = 'skipped'
       and not details ?| '{aside,refused}' and (select memory = 'on' and status = 'live' from turns where id = m.turn);
     if found then
-        perform queue_extraction(_user, _thread);
+        perform queue_extraction(_user);
     end if;
 end $$;
 

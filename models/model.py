@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -113,7 +113,9 @@ class Model:
                 if not await self.screen.find_refused(texts):
                     raise
 
-    async def structured(self, system: str, user: str, schema: type[Shape]) -> Shape:
+    async def structured(
+        self, system: str, user: str, schema: type[Shape], spend: Callable[[Usage], None] = lambda _: None
+    ) -> Shape:
         """An answer that fits `schema`. A model that misses is shown its mistake, once."""
         if schema not in self._schemas:
             self._schemas[schema] = schema.model_json_schema()
@@ -124,6 +126,7 @@ class Model:
         messages = [Message(id="", role="user", content=user, at="")]
         for _ in range(2):
             reply = await self._ask(Prompt(system, messages, [], described), None)
+            spend(reply.usage)
             try:
                 return schema.model_validate_json(_find_json(reply.content))
             except ValidationError as error:

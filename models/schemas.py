@@ -147,6 +147,8 @@ def _tidy(schema: dict[str, Any]) -> dict[str, Any]:
     kind = schema.get("type") or ("object" if "properties" in schema else "array" if "items" in schema else None)
     note = {"description": schema["description"]} if "description" in schema else {}
     rest = {name: value for name, value in schema.items() if name not in ("anyOf", "type", "description")}
+    if rest.get("enum") == []:
+        del rest["enum"]  # providers refuse it; the tool's own schema still checks the call
     if "anyOf" in schema:
         shared = rest | ({"type": kind} if kind else {})
         return note | _any_of([_tidy(_both(shared, option)) for option in schema["anyOf"]])

@@ -90,7 +90,8 @@ async def _review(state: State, context: Context, draft: str) -> Review | None:
         "draft": draft,
     }
     try:
-        return await reviewer.structured(REVIEWER, json.dumps(case, ensure_ascii=False), Review)
+        return await reviewer.structured(REVIEWER, json.dumps(case, ensure_ascii=False), Review, context.spend)
     except ModelError as error:
+        context.spend(error.usage or {})
         log.warning("review failed, so the reply is held", code=error.code)
         return None

@@ -51,9 +51,9 @@ class RunRequest:
 
     def require_agent(self, name: str) -> None:
         if name not in self.agents:
-            raise Refusal(404, "agent_not_found", f"This server has no agent {name[:50]!r}.")
+            raise Refusal("agent_not_found", f"This server has no agent {name[:50]!r}.")
         if not self.agents[name]:
-            raise Refusal(403, "agent_not_allowed", f"You may not use the agent {name}.")
+            raise Refusal("agent_not_allowed", f"You may not use the agent {name}.")
 
 
 class Admission(TypedDict):
@@ -81,14 +81,14 @@ def admitted(request: RunRequest, answer: dict[str, Any]) -> Admission:
     match answer.get("over"):
         case "rate":
             message = f"This user has begun {request.per_minute} runs within a minute, which is the limit."
-            raise Refusal(429, "rate_limited", message, retry_after=60 - int(time.time() % 60))
+            raise Refusal("rate_limited", message, retry_after=60 - int(time.time() % 60))
         case "budget":
             message = "This user's token budget for today is used up."
-            raise Refusal(429, "budget_exceeded", message, retry_after=86400 - int(time.time() % 86400))
+            raise Refusal("budget_exceeded", message, retry_after=86400 - int(time.time() % 86400))
         case "agent":
             request.require_agent(answer["agent"])
         case "project":
-            raise Refusal(409, "other_project", "This thread is in the middle of another project's work. Go on there.")
+            raise Refusal("other_project", "This thread is in the middle of another project's work. Go on there.")
     if answer["thread"] is None and request.thread_id:
         raise not_found("thread")
     if "repeats" in answer and answer["hash"] != request.hash:
@@ -97,7 +97,7 @@ def admitted(request: RunRequest, answer: dict[str, Any]) -> Admission:
 
 
 def key_reused() -> Refusal:
-    return Refusal(422, "idempotency_key_reused", "This Idempotency-Key was used for a different request.")
+    return Refusal("idempotency_key_reused", "This Idempotency-Key was used for a different request.")
 
 
 def title_of(first_message: str) -> str:
@@ -105,7 +105,7 @@ def title_of(first_message: str) -> str:
 
 
 def thread_busy() -> Refusal:
-    return Refusal(409, "thread_busy", "The thread has a run in progress. Wait for it, or cancel it.")
+    return Refusal("thread_busy", "The thread has a run in progress. Wait for it, or cancel it.")
 
 
 async def lock_thread(tx: Queries, thread: int) -> ThreadKey | None:

@@ -29,9 +29,7 @@ Answer = list[dict[str, Any]] | Value
 
 
 def not_pending() -> Refusal:
-    return Refusal(
-        409, "interrupt_not_pending", "That approval is not pending: it was decided, withdrawn or has expired."
-    )
+    return Refusal("interrupt_not_pending", "That approval is not pending: it was decided, withdrawn or has expired.")
 
 
 async def check(
@@ -46,18 +44,16 @@ async def check(
     details, actions = approval["details"], len(approval["event"]["action_requests"])
     if isinstance(answer, Value):
         if "question" not in details:
-            raise Refusal(422, "invalid_request", "This approval is for tool calls. Send `decisions`, not `value`.")
+            raise Refusal("invalid_request", "This approval is for tool calls. Send `decisions`, not `value`.")
     elif len(answer) != actions:
-        raise Refusal(
-            422, "invalid_request", f"Send one decision for each action, in order: {actions}, not {len(answer)}."
-        )
+        raise Refusal("invalid_request", f"Send one decision for each action, in order: {actions}, not {len(answer)}.")
     elif "question" not in details:
         toolbox, caller = await _tools_for(agents, db, thread, approval)
         caller = caller if claims is None else replace(caller, claims=claims)
         for index, decision in zip(details["calls"], answer, strict=True):
             await toolbox.check_decision(details["rulings"][index], decision, approval["approver"], caller)
     elif answer[0]["type"] == "edit":
-        raise Refusal(422, "invalid_decision", "Approve or reject this question, or answer it with `value`.")
+        raise Refusal("invalid_decision", "Approve or reject this question, or answer it with `value`.")
 
 
 async def decide(

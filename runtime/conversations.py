@@ -78,9 +78,9 @@ class Conversations:
         try:
             return storable(await self.agents.by_name[name].toolbox.hooks.message(text, caller.tool_context()))
         except ToolError as refusal:
-            raise Refusal(422, "message_refused", str(refusal) or "This message was refused.") from None
+            raise Refusal("message_refused", str(refusal) or "This message was refused.") from None
         except HookFailed as failure:
-            raise Refusal(500, "hook_failed", f"{failure.message} The message was not stored.") from None
+            raise Refusal("hook_failed", f"{failure.message} The message was not stored.") from None
 
     async def send_screened(self, request: RunRequest, new: NewMessage, *, interrupt_if_busy: bool = False) -> Started:
         run = new_id()
@@ -185,7 +185,7 @@ class Conversations:
         old, waits = await users_message(tx, thread.id, message_id), await open_interrupts(tx, thread.id)
         request.require_agent(old["agent"])  # the thread goes back to it, from wherever it was transferred since
         if any(wait["approver"] == "operator" for wait in waits.values()):
-            raise Refusal(409, "with_operator", "The conversation waits for an operator. Send a new message instead.")
+            raise Refusal("with_operator", "The conversation waits for an operator. Send a new message instead.")
         if "approval" in waits:
             results = await approvals.withdraw(self.agents, tx, thread, waits["approval"], "superseded")
             await store_ended_run(tx, thread, new_id(), ended("cancelled", results))
@@ -206,7 +206,7 @@ class Conversations:
             if not (approval and still_open and approval["id"] == still_open["id"] == interrupt_id):
                 raise approvals.not_pending()
             if approval["approver"] != "user":
-                raise Refusal(403, "operator_required", "An operator must decide this approval.")
+                raise Refusal("operator_required", "An operator must decide this approval.")
             lease = await approvals.decide(self.agents, tx, thread, approval, answer, "user", request)
         self.runner.start(lease)
         return Started(thread.id, lease.run)

@@ -151,7 +151,7 @@ class Importing:
             | {"last": conversation.messages[-1].at if conversation.messages else None},
         )
         if thread is None:
-            raise Refusal(409, "user_erased", "The user was erased during the import.")
+            raise Refusal("user_erased", "The user was erased during the import.")
         self.counts.conversations += 1
         return thread
 

@@ -95,7 +95,7 @@ class Inbox:
                 raise not_found("inbox item")
             item = await _open_item(tx, thread.id, item_id)
             if (holder := item.get("claimed_by")) not in (None, operator) and not force:
-                raise Refusal(409, "already_claimed", f"{holder} has claimed this item.")
+                raise Refusal("already_claimed", f"{holder} has claimed this item.")
             # A conversation stays with people for as long as one of them is active in it.
             expires_at = (
                 deadline(self._agents.settings.handoff_timeout) if item["kind"] == "handoff" else item["expires_at"]
@@ -112,7 +112,7 @@ class Inbox:
 
     async def take(self, thread_id: int, operator: str) -> str:
         """Take a conversation that nobody handed over. Returns the new item's id."""
-        already = Refusal(409, "already_handed_off", "This conversation is already in the inbox.")
+        already = Refusal("already_handed_off", "This conversation is already in the inbox.")
         if not await self._db.value(
             f"select {OURS} from threads t where id = %(id)s", self._runner.ours | {"id": thread_id}
         ):
@@ -142,7 +142,7 @@ class Inbox:
         row = await self.item(item_id)
         item = await _open_item(self._db, row["thread"], item_id)
         if item["kind"] != "approval":
-            raise Refusal(409, "not_an_approval", "This item is a conversation: reply to it, or release it.")
+            raise Refusal("not_an_approval", "This item is a conversation: reply to it, or release it.")
         await approvals.check(
             self._agents, self._db, ThreadKey(row["thread"], row["user_id"], row["thread_id"]), item, decisions
         )
@@ -165,7 +165,7 @@ class Inbox:
                 return
             details, is_first = item["details"], "answer" not in item["details"]
             if not (text := text or (is_first and details.get("draft")) or None):
-                raise Refusal(422, "invalid_request", "There is no suggested reply to send, so give a `message`.")
+                raise Refusal("invalid_request", "There is no suggested reply to send, so give a `message`.")
             asked = await tx.row(
                 "select seq, memory from transcript where thread = %s and role = 'user' order by seq desc limit 1",
                 [thread.id],
@@ -238,4 +238,4 @@ class Inbox:
 async def _open_item(db: Queries, thread: int, item_id: str) -> Interrupt:
     if item := next((wait for wait in (await open_interrupts(db, thread)).values() if wait["id"] == item_id), None):
         return item
-    raise Refusal(409, "interrupt_not_pending", "This item is closed.")
+    raise Refusal("interrupt_not_pending", "This item is closed.")

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import Any
 
 from ..infra import metrics
+from ..memory.recall.passages import is_speech
 from ..memory.recall.words import terms
-from ..nodes.memory_write import is_speech
 from .commit import Commit
 from .lease import Lease
 

@@ -31,7 +31,7 @@ class Position:
     @classmethod
     def parse(cls, event_id: str) -> Self:
         if not (match := _ID.fullmatch(event_id)):
-            raise Refusal(422, "invalid_request", "Last-Event-ID is not the id of an event.")
+            raise Refusal("invalid_request", "Last-Event-ID is not the id of an event.")
         if match["epoch"] is None:
             return cls(match["run"], greeted=True, ended=True)
         return cls(match["run"], int(match["epoch"]), int(match["count"]), int(match["messages"]), greeted=True)

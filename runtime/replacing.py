@@ -54,7 +54,7 @@ async def replace_turns(memory: Memory, tx: Queries, thread: ThreadKey, opening:
         "select true from messages where thread = %s and seq = any(%s) and details ? 'author' limit 1",
         [thread.id, carried],
     ):
-        raise Refusal(409, "answered_by_operator", "An operator has answered this message. Send a new one instead.")
+        raise Refusal("answered_by_operator", "An operator has answered this message. Send a new one instead.")
     ids = await tx.value("select array(select id from transcript where thread = %(thread)s and seq >= %(seq)s)", where)
     modes = [row["memory"] for row in await tx.rows(_REPLACE, where)]
     await tx.execute("update threads set agent = %s, plan = '[]' where id = %s", [opening["agent"], thread.id])

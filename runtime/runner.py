@@ -69,9 +69,9 @@ class Runner:
 
     def require_room(self) -> None:
         if self.draining:
-            raise Refusal(503, "shutting_down", "This node is shutting down. Try again.", retry_after=1)
+            raise Refusal("shutting_down", "This node is shutting down. Try again.", retry_after=1)
         if self.live_runs >= self.agents.settings.max_live_runs:
-            raise Refusal(503, "overloaded", "This node has as many runs as it may. Try again.", retry_after=1)
+            raise Refusal("overloaded", "This node has as many runs as it may. Try again.", retry_after=1)
 
     def start(self, lease: Lease) -> None:
         """The run is a task of its own, so it outlives the request that began it."""

@@ -16,6 +16,36 @@ from ..models import ModelError
 
 log = structlog.get_logger()
 
+_CODES = {
+    400: "incomplete_body invalid_json invalid_user unsupported_content unsupported_parameter user_required",
+    401: "unauthorized",
+    403: "agent_not_allowed denied operator_required wrong_user",
+    404: "agent_not_found model_not_found not_found",
+    409: """already_claimed already_handed_off answered_by_operator handoff_off interrupt_not_pending interrupt_pending
+        not_an_approval other_project thread_busy user_erased with_operator""",
+    413: "body_too_large context_too_long message_too_long",
+    415: "unsupported_document",
+    422: """holds_secret idempotency_key_reused invalid_decision invalid_edit invalid_name invalid_request invalid_scope
+        json_too_deep message_refused not_an_operators_answer private_details unreadable_document""",
+    424: "run_cancelled",
+    429: "budget_exceeded rate_limited",
+    500: "hook_failed internal_error",
+    503: "database_unavailable jwks_unavailable overloaded shutting_down",
+}
+STATUSES = {code: status for status, codes in _CODES.items() for code in codes.split()}
+
+
+class HttpRefusal(Refusal):
+    """A refusal whose code does not settle its status, such as a run's error that ends a request."""
+
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.status = status
+
+
+def status_of(refusal: Refusal) -> int:
+    return refusal.status if isinstance(refusal, HttpRefusal) else STATUSES[refusal.code]
+
 
 def handle_errors(app: FastAPI) -> None:
     for kind in (
@@ -32,16 +62,15 @@ def handle_errors(app: FastAPI) -> None:
 
 async def _answer(request: Request, error: Exception) -> Response:
     refusal = _as_refusal(error)
+    status = status_of(refusal)
     headers = dict(error.headers or {}) if isinstance(error, HTTPException) else {}
     if refusal.retry_after is not None:
         headers["Retry-After"] = str(refusal.retry_after)
-    if refusal.status == 500:
+    if status == 500:
         headers["Connection"] = "close"  # uvicorn closes it anyway, under a client that would reuse it
-    if refusal.status == 401:
+    if status == 401:
         headers["WWW-Authenticate"] = "Bearer"
-    return JSONResponse(
-        {"error": {"code": refusal.code, "message": storable(refusal.message)}}, refusal.status, headers
-    )
+    return JSONResponse({"error": {"code": refusal.code, "message": storable(refusal.message)}}, status, headers)
 
 
 def _as_refusal(error: Exception) -> Refusal:
@@ -55,14 +84,14 @@ def _as_refusal(error: Exception) -> Refusal:
                 + problem["msg"].removeprefix("Value error, ")
                 for problem in error.errors()[:5]
             ]
-            return Refusal(422, "invalid_request", "; ".join(problems) + ".")
+            return Refusal("invalid_request", "; ".join(problems) + ".")
         case HTTPException():
-            return Refusal(error.status_code, HTTPStatus(error.status_code).name.lower(), f"{error.detail}.")
+            return HttpRefusal(error.status_code, HTTPStatus(error.status_code).name.lower(), f"{error.detail}.")
         case OperationalError():
             log.warning("Postgres is unavailable", error=type(error).__name__)
-            return Refusal(503, "database_unavailable", "Postgres is unavailable. Try again shortly.", retry_after=2)
+            return Refusal("database_unavailable", "Postgres is unavailable. Try again shortly.", retry_after=2)
         case ModelError():
-            return Refusal(502, error.code, error.message)
+            return HttpRefusal(502, error.code, error.message)
         case ClientDisconnect():
-            return Refusal(400, "incomplete_body", "The connection closed before the body was complete.")
-    return Refusal(500, "internal_error", "Something went wrong; see the server's log.")
+            return Refusal("incomplete_body", "The connection closed before the body was complete.")
+    return Refusal("internal_error", "Something went wrong; see the server's log.")

@@ -72,7 +72,7 @@ def service_key(settings: Settings) -> str:
 
 
 def _unauthorized(message: str) -> Refusal:
-    return Refusal(401, "unauthorized", message)
+    return Refusal("unauthorized", message)
 
 
 class Authority:
@@ -99,7 +99,7 @@ class Authority:
         except UnicodeDecodeError:
             user = ""
         if not 0 < len(user) <= MAX_ID_LENGTH:
-            raise Refusal(400, "invalid_user", f"X-User-Id must be 1 to {MAX_ID_LENGTH} characters of UTF-8.")
+            raise Refusal("invalid_user", f"X-User-Id must be 1 to {MAX_ID_LENGTH} characters of UTF-8.")
         return Identity(user=user, trusted=True)
 
     def token(self, subject: str, seconds: float, *, operator: bool = False) -> str:
@@ -150,7 +150,7 @@ class Authority:
                 options={"require": ["exp", "sub", "iss", "aud"], "verify_iat": False},
             )
         except jwt.PyJWKClientConnectionError:
-            raise Refusal(503, "jwks_unavailable", "The signing keys cannot be fetched.", retry_after=5) from None
+            raise Refusal("jwks_unavailable", "The signing keys cannot be fetched.", retry_after=5) from None
         except jwt.ExpiredSignatureError:
             raise _unauthorized("The token has expired.") from None
         except (jwt.InvalidIssuerError, jwt.InvalidAudienceError, jwt.MissingRequiredClaimError) as error:

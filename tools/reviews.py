@@ -183,9 +183,9 @@ def _warning(policy_result: PolicyResult, doubtful: str | None) -> str | None:
 def edited_args(decision: Decision, name: str) -> dict[str, Any]:
     action = decision.get("edited_action")
     if not isinstance(action, dict) or not isinstance(action.get("args"), dict):
-        raise Refusal(422, "invalid_edit", "An edit needs `edited_action`, with `name` and `args`.")
+        raise Refusal("invalid_edit", "An edit needs `edited_action`, with `name` and `args`.")
     if action.get("name", name) != name:
-        raise Refusal(422, "invalid_edit", f"An edit can change the arguments of {name}, but not the tool.")
+        raise Refusal("invalid_edit", f"An edit can change the arguments of {name}, but not the tool.")
     return action["args"]
 
 
@@ -193,35 +193,33 @@ async def check_decision(
     review: CallReview, decision: Decision, by: str, tool: Tool | None, caller: Caller, gate: Gate
 ) -> None:
     if "request" not in review or "review_config" not in review or "approver" not in review:
-        raise Refusal(422, "invalid_decision", "Nobody was asked about this call.")
+        raise Refusal("invalid_decision", "Nobody was asked about this call.")
     name = review["request"]["name"]
     if review["approver"] == "operator" and by == "user":
-        raise Refusal(403, "operator_required", f"Only an operator can decide on this call of {name}.")
+        raise Refusal("operator_required", f"Only an operator can decide on this call of {name}.")
     kind, scope = decision.get("type"), decision.get("scope") or "once"
     if kind not in ("approve", "edit", "reject"):
-        raise Refusal(422, "invalid_decision", "A decision's `type` is approve, edit or reject.")
+        raise Refusal("invalid_decision", "A decision's `type` is approve, edit or reject.")
     if scope != "once" and (kind != "approve" or by != "user"):
-        raise Refusal(422, "invalid_scope", "Only the user's own `approve` can have a `scope`.")
+        raise Refusal("invalid_scope", "Only the user's own `approve` can have a `scope`.")
     if scope not in (scopes := review["review_config"]["allowed_scopes"]):
-        raise Refusal(422, "invalid_scope", f"Policy lets this call of {name} be approved only: {', '.join(scopes)}.")
+        raise Refusal("invalid_scope", f"Policy lets this call of {name} be approved only: {', '.join(scopes)}.")
     if kind != "edit":
         return
     args = edited_args(decision, name)
     if tool is None or not await gate.offers(tool, caller):
-        raise Refusal(422, "invalid_edit", f"{name} is not available now, so an edit cannot be checked.")
+        raise Refusal("invalid_edit", f"{name} is not available now, so an edit cannot be checked.")
     try:
         policy_result = await gate.judge(tool, args, caller)
     except HookFailed as error:
-        raise Refusal(500, "hook_failed", error.message) from None
+        raise Refusal("hook_failed", error.message) from None
     except (BadArguments, CheckRefused) as error:
-        raise Refusal(422, "invalid_edit", f"The edited arguments of {name} are invalid: {error}") from None
+        raise Refusal("invalid_edit", f"The edited arguments of {name} are invalid: {error}") from None
     if policy_result.level == "deny":
-        raise Refusal(
-            403, "denied", f"Policy does not allow {name} with these arguments. {policy_result.reason}".strip()
-        )
+        raise Refusal("denied", f"Policy does not allow {name} with these arguments. {policy_result.reason}".strip())
     if policy_result.exceeds(review["approver"]):
         advice = "Reject it and ask for the new call, which will go to one."
-        raise Refusal(403, "operator_required", f"With these arguments {name} needs an operator's approval. {advice}")
+        raise Refusal("operator_required", f"With these arguments {name} needs an operator's approval. {advice}")
 
 
 def as_json(value: Any) -> str:

@@ -1,15 +1,14 @@
 """Playing one dialogue, as its user and as an operator."""
 
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import Callable
 from datetime import timedelta
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
+from ...client.asynchronous import whole_reply
 from ...client.errors import RunFailed, ScrubjayError
 from ...client.reply import Approval as ApprovalRequest
-from ...client.reply import Event, Reply
 from ...infra.errors import SetupError
 from .checks import check_answer, check_facts, check_turn, fact_texts
 from .dialogues import Approval, Dialogue, Scene, Session, Turn
@@ -110,19 +109,19 @@ class Player:
 
     async def _follow(self, turn: Turn, path: str, step: Step) -> None:
         body = {"message": turn.say, "timezone": self._dialogue.timezone, "memory": turn.memory}
-        reply = await _whole(self._user.run(path, "messages", body, None))
+        reply = await whole_reply(self._user.run(path, "messages", body, None))
         for _ in range(_MOST_WAKES):
             while reply.approval:
                 if not await self._decide(reply.approval, turn, path, step):
                     return
-                reply = await _whole(self._user.events(f"{path}/events"))
+                reply = await whole_reply(self._user.events(f"{path}/events"))
             if reply.handoff is not None:
                 step.handoff = reply.handoff["reason"]
                 return
             await self._stage.run_jobs("run_background_tool")
             if not await self._stage.run_jobs("wake_thread"):
                 return
-            reply = await _whole(self._user.events(f"{path}/events"))
+            reply = await whole_reply(self._user.events(f"{path}/events"))
         step.failure = f"The agent was still starting background calls after {_MOST_WAKES} of them had ended."
 
     async def _decide(self, request: ApprovalRequest, turn: Turn, path: str, step: Step) -> bool:
@@ -147,7 +146,7 @@ class Player:
                 await self._stage.operator.request("POST", route, json={"decisions": decisions})
             else:
                 body = {"interrupt_id": request["interrupt_id"], "decisions": decisions}
-                await _whole(self._user.run(path, "resume", body, None))
+                await whole_reply(self._user.run(path, "resume", body, None))
         except ScrubjayError as error:
             if error.status not in (403, 422):
                 raise
@@ -188,11 +187,3 @@ def _decision(approval: Approval, action: Json) -> Json:
     edit = {"name": action["name"], "args": action["args"] | approval.args} if approval.args else None
     decision = {"type": approval.decision, "edited_action": edit, "message": approval.message, "scope": approval.scope}
     return {key: value for key, value in decision.items() if value}
-
-
-async def _whole(events: AsyncGenerator[Event]) -> Reply:
-    reply = Reply()
-    async with aclosing(events):
-        async for event in events:
-            reply.add(event)
-    return reply

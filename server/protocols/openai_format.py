@@ -9,6 +9,7 @@ import orjson
 
 from ...infra.errors import Refusal
 from ...runtime.lease import new_id
+from ..errors import status_of
 from .text_turn import Piece
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 424: "server_error", 429: "rate_limit_error"}
@@ -46,7 +47,7 @@ async def chunks(model: str, pieces: AsyncGenerator[Piece], *, with_usage: bool)
                     usage = data_frame(head | {"choices": [], "usage": _usage(piece.usage)}) if with_usage else b""
                     yield chunk({}, "stop") + usage + b"data: [DONE]\n\n"
         except Refusal as refusal:
-            yield data_frame(error_body(refusal.status, refusal.code, refusal.message))
+            yield data_frame(error_body(status_of(refusal), refusal.code, refusal.message))
 
 
 def data_frame(value: Any) -> bytes:

@@ -13,6 +13,7 @@ from ...runtime.backend import Backend
 from ...runtime.client_history import History
 from ...runtime.lease import ThreadKey, new_id
 from ...runtime.position import Batch
+from ..errors import HttpRefusal
 from .approval_text import Answer, Wording, read_answer
 
 
@@ -98,7 +99,7 @@ def usage_of(ending: Any) -> dict[str, int]:
     """Raises unless the reply is whole, since the client would take it to be."""
     if ending["event"] == "error":
         # Clients retry a 5xx by themselves.
-        raise Refusal(502 if ending["retryable"] else 424, ending["code"], ending["message"])
+        raise HttpRefusal(502 if ending["retryable"] else 424, ending["code"], ending["message"])
     if ending["status"] == "cancelled":
-        raise Refusal(424, "run_cancelled", "The reply was stopped before its end.")
+        raise Refusal("run_cancelled", "The reply was stopped before its end.")
     return ending["usage"]

@@ -13,10 +13,11 @@ from ...infra.messages import Message
 from ...nodes.events import text_events
 from ...runtime.admission import Started
 from ...runtime.approvals import not_pending
-from ...runtime.client_history import ClientMessage, History, Part, Said
+from ...runtime.client_history import Said
 from ...runtime.position import Batch, Position
 from ..identity import MAX_ID_LENGTH
 from ..protocols.agui_events import Json, Translation, as_agui_messages
+from ..protocols.client_messages import ClientMessage, Part, history_of
 from ..protocols.openai_format import data_frame
 from .chat import check_length, run_request
 from .common import api_router, backend_of, identity_of, takes_uploads, user_of
@@ -97,12 +98,12 @@ async def run_agui(
     if has_message and not started:
         spoken[-1].require_text()
         check_length(request, spoken[-1].text)
-        history = History.of(((each, each.id) for each in spoken), thread_id=body.thread_id, key=body.run_id)
+        history = history_of(((each, each.id) for each in spoken), thread_id=body.thread_id, key=body.run_id)
         entered = await backend.exchanges.send(run_request(request, agent=agent), history, may_supersede=is_open)
         started, news = entered.started, entered.news
         if not started:
             message = "An approval waits in this thread. Answer or cancel it with `resume`; the message was not stored."
-            raise Refusal(409, "interrupt_pending", message)
+            raise Refusal("interrupt_pending", message)
         if entered.joined:
             return await _as_it_stands(request, body, started.thread)
     if started:
@@ -139,12 +140,12 @@ async def _resume(
     given = {entry.interrupt_id: entry for entry in body.resume or ()}
     entries = [entry for index in range(len(actions)) if (entry := given.get(f"{interrupt_id}.{index}"))]
     if len(entries) < len(actions):
-        raise Refusal(409, "interrupt_pending", "`resume` needs an entry for each interrupt that is open.")
+        raise Refusal("interrupt_pending", "`resume` needs an entry for each interrupt that is open.")
     abandoned = all(entry.status == "cancelled" for entry in entries)
     if abandoned and (has_message or not is_open):
         return None
     if has_message:
-        raise Refusal(422, "invalid_request", "Send a new message after the resumed run, or cancel the interrupts.")
+        raise Refusal("invalid_request", "Send a new message after the resumed run, or cancel the interrupts.")
     decisions = [_decision(entry, action) for entry, action in zip(entries, actions, strict=True)]
     ask = run_request(request, body.thread_id, f"answer:{interrupt_id}", decisions)
     try:
@@ -160,7 +161,7 @@ def _decision(entry: ResumeEntry, action: Json) -> Json:
         payload = _Payload.model_validate(entry.payload)
     except ValidationError:
         message = 'A `payload` is {"approved": true or false}, with `editedArgs`, `message` or `scope` at most.'
-        raise Refusal(422, "invalid_decision", message) from None
+        raise Refusal("invalid_decision", message) from None
     if not payload.approved:
         return {"type": "reject", "message": payload.message}
     scope = {"scope": payload.scope} if payload.scope else {}

@@ -86,7 +86,7 @@ class Decisions(Body):
 
     def as_json(self) -> list[dict[str, Any]]:
         if any(decision.edited_action and decision.type == "approve" for decision in self.decisions):
-            raise Refusal(422, "invalid_request", "A decision with `edited_action` must have the type `edit`.")
+            raise Refusal("invalid_request", "A decision with `edited_action` must have the type `edit`.")
         return [
             {key: value for key, value in each.model_dump().items() if value is not None} for each in self.decisions
         ]
@@ -128,7 +128,7 @@ def run_request(
 
 def check_length(request: Request, text: str) -> None:
     if len(text) > (limit := backend_of(request).settings.max_message_chars):
-        raise Refusal(413, "message_too_long", f"A message may have {limit:,} characters at most.")
+        raise Refusal("message_too_long", f"A message may have {limit:,} characters at most.")
 
 
 @router.get("/agents", response_model=Page[AgentInfo])
@@ -152,11 +152,9 @@ async def send_message(
     asked = run_request(request, thread_id, idempotency_key, [body.message, body.memory or "on", *extras], body.agent)
     check_length(request, body.message)
     if body.context and len(json.dumps(body.context, ensure_ascii=False)) > MAX_CONTEXT_CHARS:
-        raise Refusal(
-            413, "context_too_long", f"A `context` may have {MAX_CONTEXT_CHARS:,} characters of JSON at most."
-        )
+        raise Refusal("context_too_long", f"A `context` may have {MAX_CONTEXT_CHARS:,} characters of JSON at most.")
     if thread_id.endswith(("/messages", "/events")):
-        raise Refusal(422, "invalid_request", "A thread's id cannot end in /messages or /events, which are routes.")
+        raise Refusal("invalid_request", "A thread's id cannot end in /messages or /events, which are routes.")
     new = NewMessage(body.message, body.timezone, body.memory, body.context, body.replaces)
     started = await backend_of(request).conversations.send(asked, new, interrupt_if_busy=body.on_busy == "interrupt")
     return await answer_with_run(request, started, cancel_on_disconnect=body.on_disconnect == "cancel")

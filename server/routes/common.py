@@ -56,7 +56,7 @@ def identity_of(request: Request) -> Identity:
 def user_of(request: Request) -> str:
     user = identity_of(request).user
     if user is None:
-        raise Refusal(400, "user_required", "With the service key, name the user in the header X-User-Id.")
+        raise Refusal("user_required", "With the service key, name the user in the header X-User-Id.")
     return user
 
 
@@ -75,7 +75,7 @@ async def _user(request: Request) -> str:
 async def _operator(request: Request) -> str:
     operator = identity_of(request).operator
     if operator is None:
-        raise Refusal(403, "operator_required", "This needs an operator's token, or the service key alone.")
+        raise Refusal("operator_required", "This needs an operator's token, or the service key alone.")
     return operator
 
 
@@ -102,7 +102,7 @@ class _Paging:
                 raise ValueError
             return TypeAdapter(shape).validate_json(text)
         except ValueError:
-            raise Refusal(422, "invalid_request", "`cursor` is not one that this list gave out.") from None
+            raise Refusal("invalid_request", "`cursor` is not one that this list gave out.") from None
 
     def page(self, rows: list[Any], key: Callable[[Any], Any]) -> dict[str, Any]:
         """`rows` come from a query for `limit + 1`, which tells whether there are more."""
@@ -149,7 +149,7 @@ class _GuardedRoute(APIRoute):
                 )
             scope["scrubjay.identity"] = identity
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
-                raise Refusal(422, "invalid_request", "The URL holds a NUL character.")
+                raise Refusal("invalid_request", "The URL holds a NUL character.")
             if not self.body_field:
                 return await handle(request)
             settings = backend.settings
@@ -173,7 +173,7 @@ class _JsonRequest(Request):
         try:
             self._json = json.loads(body, parse_constant=_refuse_constant) if body else None
         except ValueError as error:
-            raise Refusal(400, "invalid_json", f"The body is not valid JSON in UTF-8: {error}.") from None
+            raise Refusal("invalid_json", f"The body is not valid JSON in UTF-8: {error}.") from None
         except RecursionError:
             raise _too_deep() from None
         _check_depth(self._json)
@@ -181,7 +181,7 @@ class _JsonRequest(Request):
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = Refusal(413, "body_too_large", f"The body may have {limit:,} bytes at most.")
+    too_large = Refusal("body_too_large", f"The body may have {limit:,} bytes at most.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
     body = bytearray()
@@ -197,7 +197,7 @@ def _refuse_constant(name: str) -> None:
 
 
 def _too_deep() -> Refusal:
-    return Refusal(422, "json_too_deep", f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most.")
+    return Refusal("json_too_deep", f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most.")
 
 
 def _check_depth(value: Any) -> None:

@@ -19,10 +19,10 @@ from ...infra.text import storable
 from ...infra.usage import total_tokens
 from ...models import ModelError
 from ...nodes.events import Failed
-from ...runtime.client_history import ClientMessage, History
 from ...runtime.position import Batch, Position
 from ..identity import MAX_ID_LENGTH
 from ..protocols.approval_text import Wording
+from ..protocols.client_messages import ClientMessage, history_of
 from ..protocols.openai_format import chunks, completion, error_body
 from ..protocols.text_turn import Piece, open_turn, retell, usage_of
 from ..visibility import visible_event
@@ -83,7 +83,7 @@ def _agents_by_model(request: Request) -> dict[str, str | None]:
 def _agent_of(request: Request, model: str) -> str | None:
     if model not in (agents := _agents_by_model(request)):
         message = f"The models are `{AGENT}`, `{AGENT}:AGENT`, and `{PLAIN}`, which has neither memory nor tools."
-        raise Refusal(404, "model_not_found", message)
+        raise Refusal("model_not_found", message)
     return agents[model]
 
 
@@ -120,9 +120,9 @@ async def create_chat_completion(
     if body.model == PLAIN or _is_front_end_task(body):
         return await _answer(request, body, _just(await _ask_plain_model(request, body)))
     if (body.response_format or {}).get("type", "text") != "text":
-        raise Refusal(400, "unsupported_parameter", f"The agent answers in text. `{PLAIN}` takes `response_format`.")
+        raise Refusal("unsupported_parameter", f"The agent answers in text. `{PLAIN}` takes `response_format`.")
 
-    history = History.of(
+    history = history_of(
         ((message, "") for message in body.messages),
         thread_id=storable(unquote(x_thread_id or "")) or None,
         chat=x_conversation_id or x_openwebui_chat_id or None,
@@ -160,7 +160,7 @@ def _name_user(request: Request, named: str | None) -> None:
         return
     if not named:
         message = "With the service key, name the user in the field `user`, or in X-User-Id or X-OpenWebUI-User-Id."
-        raise Refusal(400, "user_required", message)
+        raise Refusal("user_required", message)
     internals = backend_of(request).settings.show_internals
     request.scope["scrubjay.identity"] = replace(identity, user=named, operator=None, sees_internals=internals)
 

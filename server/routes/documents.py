@@ -121,12 +121,11 @@ async def promote_answer(item_id: str, body: Promotion, operator: Operator, back
     if answer is None:
         raise not_found("message in this inbox item")
     if answer["author"] != "operator":
-        raise Refusal(422, "not_an_operators_answer", "Only what an operator wrote can be promoted.")
+        raise Refusal("not_an_operators_answer", "Only what an operator wrote can be promoted.")
     text = body.text or answer["content"].strip()
     # A form may send the answer back untouched, which is no sign that anybody has checked it.
     if text == answer["content"].strip() and (detail := _private_detail(text, answer["user_id"])):
         raise Refusal(
-            422,
             "private_details",
             f"Every user could be shown this answer, and it holds {detail}. Give a `text` worded for everyone.",
         )

@@ -26,9 +26,9 @@ async def healthz() -> Health:
 async def readyz(backend: TheBackend) -> Health:
     """A chat can be served. That takes Postgres; it goes on without Redis and Chroma."""
     if backend.runner.draining:
-        raise Refusal(503, "shutting_down", "This node is shutting down.")
+        raise Refusal("shutting_down", "This node is shutting down.")
     try:
         await asyncio.wait_for(backend.db.ping(), 2)
     except TimeoutError:
-        raise Refusal(503, "database_unavailable", "Postgres does not answer.") from None
+        raise Refusal("database_unavailable", "Postgres does not answer.") from None
     return Health()

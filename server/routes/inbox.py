@@ -70,7 +70,7 @@ async def list_inbox(operator: Operator, conversations: TheConversations, paging
 async def take_conversation(body: Takeover, operator: Operator, conversations: TheConversations) -> Any:
     """Take a conversation from the agent. A live run is stopped."""
     if not conversations.agents.settings.handoff:
-        raise Refusal(409, "handoff_off", "Handoff is off on this server. Set SCRUBJAY_HANDOFF=true.")
+        raise Refusal("handoff_off", "Handoff is off on this server. Set SCRUBJAY_HANDOFF=true.")
     thread = await conversations.threads.find(body.user_id, body.thread_id)
     return await conversations.inbox.item(await conversations.inbox.take(thread, operator))
 

@@ -64,5 +64,5 @@ async def erase_me(request: Request, user: User, backend: TheBackend) -> None:
     """Erase the user: threads, memories, checkpoints, event streams, approvals and the text in the audit trail."""
     if dict(request.scope["headers"]).get(b"x-user-id", user.encode()) != user.encode():
         # Elsewhere the header is ignored beside a token. Here that would erase the wrong person.
-        raise Refusal(403, "wrong_user", "A token can erase only its own user, and X-User-Id names another.")
+        raise Refusal("wrong_user", "A token can erase only its own user, and X-User-Id names another.")
     await backend.conversations.threads.erase_user(user)

@@ -12,11 +12,11 @@ from pydantic import BaseModel, Field
 from sse_starlette import EventSourceResponse
 
 from ...infra import metrics
-from ...infra.errors import Refusal
 from ...infra.reply import Reply
 from ...nodes.events import data_of
 from ...runtime.admission import Started
 from ...runtime.position import Batch, Position
+from ..errors import HttpRefusal
 from ..visibility import visible_event
 from .common import backend_of, identity_of
 
@@ -148,7 +148,7 @@ async def gather(batches: AsyncGenerator[Batch]) -> RunResult:
     reply, ids = Reply(), {}
     for event in [event async for batch in batches for _, event in batch]:
         if event["event"] == "error":
-            raise Refusal(404 if event["code"] == "thread_deleted" else 502, event["code"], event["message"])
+            raise HttpRefusal(404 if event["code"] == "thread_deleted" else 502, event["code"], event["message"])
         ids = data_of(event) if event["event"] == "run" else ids
         reply.apply(event["event"], data_of(event))
     shown = {name: getattr(reply, name) for name in ("status", "memory", "handoff", "usage")}

@@ -190,7 +190,9 @@ def test_review_holds_a_poor_reply_and_says_so_to_operators_only(site, receiver)
         reply(DRAFT, reasoning="zebra"),
     )
 
-    assert user.say("t", "One").text == "A good reply."
+    good = user.say("t", "One")
+    assert good.text == "A good reply."
+    assert good.one("done")["usage"]["input_tokens"] == model.requests[0].tokens + model.structured_requests[0].tokens
     held = user.say("t", "Two")
 
     assert model.structured_requests[0].body["model"] == "critic"

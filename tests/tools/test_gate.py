@@ -37,7 +37,7 @@ async def test_a_check_refuses_before_anyone_is_asked_after_an_edit_and_after_a_
     twice = await bench.propose(call("refund", order="A1"), call("refund", order="A1", amount=5))
     with pytest.raises(Refusal, match="no open order B") as refusal:
         await twice.decide(edit("refund", order="B"), APPROVE)
-    assert (refusal.value.status, refusal.value.code) == (422, "invalid_edit")
+    assert refusal.value.code == "invalid_edit"
     await twice.decide(APPROVE, APPROVE)
     # The second time is a repeat after a crash. The check now fails, but the ledger knows that the first call ran.
     for _ in range(2):
