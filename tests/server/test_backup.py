@@ -68,6 +68,8 @@ def test_back_up_wipe_restore_and_move_to_external_stores(stores, empty_database
         shutil.rmtree(tmp_path / "data")
         assert scrubjay(tmp_path, "restore", "stopped.dump", **external) == (0, "")
         assert sql(empty_database_url, "select count(*) from unindexed_memories") == [(0,)]
+        deadlines = "select queue_name from procrastinate_jobs where task_name = 'expire_interrupt'"
+        assert sql(empty_database_url, deadlines) == [("urgent",)]
 
         with Server(tmp_path, **agent, **external) as server:
             user = server.user()

@@ -7,9 +7,11 @@ import psycopg
 import pytest
 from structlog.testing import capture_logs
 from support import first_release
+from support.databases import new_database
 from support.servers import wait_for
 
 from scrubjay.infra import migrate as migrating
+from scrubjay.infra.backups import read_backup, write_backup
 from scrubjay.infra.errors import SetupError
 from scrubjay.infra.migrate import migrate
 
@@ -127,3 +129,13 @@ async def test_functions_follow_their_files_and_an_unchanged_start_creates_nothi
     before = contents(postgres)
     await migrate(url)
     assert contents(postgres) == before
+
+
+async def test_a_backup_is_restored_into_an_external_database(url, postgres, stores, tmp_path):
+    write_backup(url, tmp_path / "old.dump")
+    with new_database(stores) as (_, external):
+        read_backup(external, tmp_path / "old.dump")
+        await migrate(external)
+        with psycopg.connect(external) as restored:
+            messages = "select id, content from messages order by seq"
+            assert restored.execute(messages).fetchall() == postgres.execute(messages).fetchall()
