@@ -15,6 +15,8 @@ from ..nodes.state import add_messages
 
 Node = Callable[[Any, Runtime[Context]], Awaitable[Any]]
 Route = Callable[[Mapping[str, Any]], str]
+# Studio copies every other key of the config into its checkpoints, and this one holds secrets.
+STUDIO_RUN = "__scrubjay"
 
 
 @dataclass
@@ -29,7 +31,7 @@ def as_step(name: str, node: Node, onward: str | tuple[Route, Mapping[str, str]]
     """`onward` is the next node, or a route and the node that each of its answers leads to."""
 
     async def step(state: Any, runtime: Runtime[Context]) -> Command[Any]:
-        studio = None if isinstance(runtime.context, Context) else get_config().get("configurable", {})["scrubjay"]
+        studio = None if isinstance(runtime.context, Context) else get_config().get("configurable", {})[STUDIO_RUN]
         if studio:
             runtime = runtime.override(context=studio.context)
         runtime.context.emit(NodeStarted(event="node", name=name))

@@ -25,7 +25,7 @@ from ..nodes.context import Context, Snapshot
 from ..nodes.events import Event
 from ..tools.caller import Caller
 from .agent import Agents, load_graph, open_agents
-from .steps import StudioRun
+from .steps import STUDIO_RUN, StudioRun
 
 
 @dataclass
@@ -89,7 +89,7 @@ async def graph(
     snapshot = Snapshot(**known | {"agent": agent})
     run = StudioRun(Context(agents.by_name[agent], caller, snapshot, _show, id_prefix=uuid.uuid4().hex))
     try:
-        yield _compiled(agents.graphs[agent].builder).with_config(configurable={"scrubjay": run})
+        yield _compiled(agents.graphs[agent].builder).with_config(configurable={STUDIO_RUN: run})
     finally:
         messages = run.context.unstored(run.state.get("messages", []))
         commit = {

@@ -32,6 +32,13 @@ update users set memory_changed_in = null where memory_changed_in is not null;
 update runs set stop_requested = true where status = 'running';
 update actions set job = 'running' where job = 'queued';
 update notes set text = text || E'\\nThe server was restored from a backup: what should follow may be done already.';
+-- A project that was known by its folder may have another here, or none. The first release had no projects.
+do $$ begin
+    if to_regproc('move_project') is not null then
+        perform move_project(project, null) from (select project from threads union select project from documents) known
+        where project like '/%';
+    end if;
+end $$;
 analyze;
 """
 # Only on the embedded Postgres is a project known by its folder. Elsewhere no node would take up its threads' work.

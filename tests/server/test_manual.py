@@ -40,7 +40,7 @@ def test_every_command_is_understood():
 def test_the_commands_and_the_readmes_tools_work_against_a_server(site):
     folder = site.folder
     (folder / "readme_tools.py").write_text(examples(PAGES[0])[0])
-    node = site.node(tools=["readme_tools.py"])
+    node = site.node(tools=["readme_tools.py"], agents={"billing": {}})
     site.model.script([call("find_order", order_id="A1"), call("refund", order_id="A1", amount=5)])
     assert node.user().say("t", "Refund A1").one("approval")["approver"] == "operator"
     site.model.respond = lambda request: "Gladly."

@@ -172,7 +172,7 @@ def test_spans_and_logs_hold_no_text_and_a_worker_can_be_scraped(site, collector
     assert not any(word.encode() in body for body in collector.bodies for word in (SECRET, KEY, "/v1/"))
     [root] = [span for span in spans if run in str(span.attributes)]
     first = {span.name: span for span in spans if span.trace_id == root.trace_id}
-    assert first.keys() == {"run", "retrieve", "plan", "chat scripted", "approval_interrupt"}
+    assert first.keys() == {"run", "retrieve", "plan", "chat scripted", "approval_interrupt", "memory_write"}
     assert first["chat scripted"].parent_span_id == first["plan"].span_id
     assert not any(span.status.code for span in first.values())
     assert "execute_tool send_email" in {span.name for span in spans}

@@ -83,6 +83,11 @@ async def test_facts_stay_without_their_quotes_and_no_older_value_comes_back(db)
 async def test_the_job_deletes_nothing_unless_it_is_set_to(db, make_settings, settings, left):
     await thread(db, "old")
     jobs = procrastinate.App(connector=procrastinate.PsycopgConnector())
-    runs.register(jobs, SimpleNamespace(db=db, settings=make_settings(**settings)))
+    runs.register(
+        jobs,
+        SimpleNamespace(
+            db=db, settings=make_settings(**settings), conversations=None, runner=SimpleNamespace(project="")
+        ),
+    )
     await jobs.tasks["apply_retention"]()
     assert await db.value("select count(*) from threads") == left

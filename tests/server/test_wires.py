@@ -94,7 +94,7 @@ def test_a_long_chat_on_a_server_that_cuts_prompts_in_silence(site):
     user = node.user()
     for number in range(30):
         assert user.say("t", f"Tell me about tea {number}. " + "more words " * 20).text == "some words " * 60
-        wait_for(lambda: site.sql("select summary_due = summary_read from summaries") == [(True,)])
+        wait_for(lambda: not site.sql("select 1 from summaries where summary_due <> summary_read"))
     cut = [each for each in model.requests if len(each.messages) < len(each.body["messages"])]
     assert len(cut) == 1
     assert "context is smaller" in node.log
