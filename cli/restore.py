@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
     postgres_programs(settings.conda_mirror)  # Downloaded here, where the mirror is known.
     check_backup(arguments.file)
     with embedded_services(settings.model_copy(update={"local": None})) as running:
-        read_backup(direct_url(running), arguments.file, embedded=not settings.postgres_url)
+        read_backup(direct_url(running), arguments.file)
         print("The data is in Postgres. Rebuilding Chroma from it.", flush=True)
         try:
             asyncio.run(reindex(running))

@@ -40,19 +40,7 @@ do $$ begin
     end if;
 end $$;
 analyze;
-"""
-# Only on the embedded Postgres is a project known by its folder. Elsewhere no node would take up its threads' work.
-_RELEASE_FOLDERS = b"""
-do $$ begin
-    -- A backup of the first release has no projects.
-    if to_regproc('job_queue') is not null then
-        update procrastinate_jobs set queue_name = kind
-        from (select distinct project, agent from threads where project like '/%') t,
-             unnest('{default,urgent}'::text[]) kind
-        where queue_name = job_queue(kind, project, agent);
-        update threads set project = null where project like '/%';
-    end if;
-end $$;
+commit;
 """
 
 
@@ -98,7 +86,7 @@ def check_backup(source: Path) -> None:
     refuse_newer(migrations, "This backup")
 
 
-def read_backup(url: str, source: Path, *, embedded: bool = False) -> None:
+def read_backup(url: str, source: Path) -> None:
     """Load what `check_backup` has passed into an empty database, in one transaction."""
     with connect(url) as connection:
         refuse_newer(applied_migrations(connection), "This database")
@@ -125,7 +113,7 @@ def read_backup(url: str, source: Path, *, embedded: bool = False) -> None:
             _copy_script(unpacking.stdout, psql.stdin)
             # Without the commit, psql's leaving undoes everything.
             if unpacking.wait() == 0:
-                psql.stdin.write(_AFTERWARDS + (b"" if embedded else _RELEASE_FOLDERS) + b"commit;\n")
+                psql.stdin.write(_AFTERWARDS)
                 psql.stdin.close()
                 if psql.wait() == 0:
                     return

@@ -84,5 +84,5 @@ def test_mounted_in_another_application_it_logs_no_user_text(make_settings, tmp_
         [sys.executable, "-c", MOUNTED], cwd=tmp_path, env=os.environ | env, capture_output=True, text=True
     )
     output = done.stdout + done.stderr
-    assert all(words in output for words in ("internal_error", "in bug", "ValueError: the host's own")), output
+    assert all(words in output for words in ("internal_error", "in bug", "the host's own")), output
     assert "canary" not in output

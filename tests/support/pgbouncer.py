@@ -25,7 +25,7 @@ def pgbouncer(url):
         if target["host"].startswith("/"):
             account = {"user": Path(target["host"]).stat().st_uid, "cwd": target["host"]}
             target["host"] = "/proc/self/cwd"
-    server = " ".join(f"{key}='{value}'" for key, value in target.items())
+    server = " ".join(f"{key}='{value}'" for key, value in target.items() if value)
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         config = Path(folder, "pgbouncer.ini")
