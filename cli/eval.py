@@ -115,10 +115,11 @@ async def _play_all(settings: Settings, dialogues: list[tuple[Dialogue, Source]]
     report.model = str(settings.model)
     async with open_stage(settings) as stage:
         tools = await stage.tools()
-        if problems := [line for each in dialogues for line in unknown_names(*each, tools, handoff=settings.handoff)]:
+        if problems := [line for each in dialogues for line in unknown_names(*each, tools, settings)]:
             raise SetupError("\n".join(problems))
-        for reason in await stage.load_documents(settings.docs, report.progress) if settings.docs else []:
-            report.warn(f"A document was not loaded. {reason}")
+        for agent, own in settings.of_each_agent().items():
+            for reason in await stage.load_documents(agent, own.docs, report.progress) if own.docs else []:
+                report.warn(f"A document was not loaded. {reason}")
         plays = [(round_, *each) for round_ in range(1, rounds + 1) for each in dialogues]
         for number, (round_, dialogue, source) in enumerate(plays, 1):
             report.plays.append(play := Play(dialogue.id, str(source.path), round_))

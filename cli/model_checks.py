@@ -3,14 +3,16 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
-from ..graph.agent import builtin_tools, read_system_prompt
+from ..graph.agent import builtin_tools, load_graph, read_system_prompt
 from ..infra.errors import SetupError
 from ..infra.messages import Message, now
 from ..infra.settings import Settings
+from ..infra.settings.agents import DEFAULT_AGENT
 from ..infra.settings.models import ModelChoice, choose_model, require_model
 from ..infra.text import estimate_tokens
 from ..infra.usage import no_usage
@@ -56,10 +58,17 @@ def model_checks(settings: Settings) -> Iterator[tuple[str, Check]]:
         if table is None or getattr(settings, table):
             for name, trial in trials.items():
                 yield f"{label}: {name}", partial(_try, settings, table, trial, agent)
+    for name, own in settings.of_each_agent().items():
+        if name != DEFAULT_AGENT:
+            yield f"Agent {name}: prompt and tools", partial(_load, own, agent := AgentText("", []))
+            for what, trial in chat.items():
+                yield f"Agent {name}: {what}", partial(_try, own, None, trial, agent)
 
 
 async def _load(settings: Settings, agent: AgentText) -> str:
     agent.system = await asyncio.to_thread(read_system_prompt, settings)
+    async with AsyncExitStack() as stack:
+        await load_graph(settings, stack)
     # Only the tools' schemas are read, so they need no store, and the database is left as it is.
     nothing = cast(Any, None)
     async with open_toolbox(settings, nothing, builtin_tools(nothing, nothing)) as toolbox:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Pla
 from pydantic_core import PydanticCustomError
 
 from ...infra.messages import Approver, MemoryMode
+from ...infra.settings.agents import DEFAULT_AGENT
 from ...memory.archive import Zone
 from .words import Words, as_data, read_words, text_test
 
@@ -188,6 +189,7 @@ class Dialogue(Scene):
     id: Text
     user: Annotated[str, AfterValidator(_user_id)] = "scrubjay-eval"
     claims: Annotated[Data, AfterValidator(_own_claims)] = {}
+    agent: Text = DEFAULT_AGENT
     timezone: Zone = "UTC"
     sessions: list[Session] = []
     turns: list[Turn] = []

@@ -3,12 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from ...infra.settings import Settings
 from .dialogues import Dialogue, Scene
 from .reading import Source, Steps, did_you_mean
 
 
-def unknown_names(dialogue: Dialogue, source: Source, tools: dict[str, Any], *, handoff: bool) -> Iterator[str]:
+def unknown_names(dialogue: Dialogue, source: Source, tools: dict[str, Any], settings: Settings) -> Iterator[str]:
     """`tools` has the schema of each tool's arguments."""
+    if dialogue.agent not in (agents := list(settings.of_each_agent())):
+        yield f"{source.place('agent')}: there is no agent `{dialogue.agent}`. {did_you_mean(dialogue.agent, agents)}"
     for steps, tool, arguments in _named(dialogue):
         if tool not in tools:
             hint = "Expect a handoff with `handoff: true`." if tool == "handoff" else did_you_mean(tool, list(tools))
@@ -18,7 +21,7 @@ def unknown_names(dialogue: Dialogue, source: Source, tools: dict[str, Any], *, 
                 if name not in known:
                     yield f"{source.place(*steps)}: {tool} has no argument `{name}`. {did_you_mean(name, known)}"
     for number, turn in enumerate(dialogue.turns):
-        if turn.handoff and not handoff:
+        if turn.handoff and not settings.handoff:
             yield f"{source.place('turns', number, 'handoff')}: needs `handoff = true` in the settings."
 
 

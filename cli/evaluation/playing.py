@@ -65,7 +65,8 @@ class Player:
             line.model_dump() | {"id": str(n), "at": (at + timedelta(seconds=n)).isoformat()}
             for n, line in enumerate(session.messages)
         ]
-        archive = {"conversations": [{"id": name, "messages": messages}], "extract": True, "timezone": zone}
+        conversation = {"id": name, "agent": self._dialogue.agent, "messages": messages}
+        archive = {"conversations": [conversation], "extract": True, "timezone": zone}
         await self._stage.on_behalf_of(self._dialogue.user).request("POST", "/v1/memories/import", json=archive)
         await self._in_background("extract_facts")
 
@@ -109,6 +110,7 @@ class Player:
 
     async def _follow(self, turn: Turn, path: str, step: Step) -> None:
         body = {"message": turn.say, "timezone": self._dialogue.timezone, "memory": turn.memory}
+        body["agent"] = self._dialogue.agent
         reply = await whole_reply(self._user.run(path, "messages", body, None))
         for _ in range(_MOST_WAKES):
             while reply.approval:

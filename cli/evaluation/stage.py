@@ -67,35 +67,36 @@ class Stage:
         return Transport(http, reconnect_for=0)
 
     async def tools(self) -> dict[str, dict[str, Any]]:
-        """The schema of each tool's arguments, once every MCP server has offered its tools."""
-        toolbox = self._backend.agents.default.toolbox
-        servers = [name for name, server in configured_servers(self.settings).items() if not server.disabled]
-        deadline = time.monotonic() + _MCP_SECONDS
-        for server in servers:
-            while not any(tool.origin.startswith(f"{server}/") for tool in toolbox.tools.values()):
-                if time.monotonic() > deadline:
-                    raise SetupError(
-                        f"The MCP server {server} offered no tools within {_MCP_SECONDS} s. "
-                        "`--log-level warning` shows why."
-                    )
-                await asyncio.sleep(0.1)
-        return {name: tool.parameters for name, tool in toolbox.tools.items()}
+        """The schema of each tool's arguments, of all agents, once every MCP server has offered its tools."""
+        agents, deadline = self._backend.agents.by_name.values(), time.monotonic() + _MCP_SECONDS
+        for agent in agents:
+            for server in [name for name, each in configured_servers(agent.settings).items() if not each.disabled]:
+                while not any(tool.origin.startswith(f"{server}/") for tool in agent.toolbox.tools.values()):
+                    if time.monotonic() > deadline:
+                        raise SetupError(
+                            f"The MCP server {server} offered no tools within {_MCP_SECONDS} s. "
+                            "`--log-level warning` shows why."
+                        )
+                    await asyncio.sleep(0.1)
+        return {name: tool.parameters for agent in agents for name, tool in agent.toolbox.tools.items()}
 
-    async def load_documents(self, folder: Path, show: Callable[[str], None]) -> list[str]:
+    async def load_documents(self, agent: str, folder: Path, show: Callable[[str], None]) -> list[str]:
         """Returns when all are indexed, with the reason for each file that was refused."""
         refused: list[str] = []
+        whose = {"agent": agent}
         try:
             files = documents_in(folder, folder.resolve().name)
             show(f"Reading {len(files):,} documents")
             for name, path in files.items():
                 try:
-                    await self.operator.request("PUT", f"/v1/documents/{quote(name)}", content=path.read_bytes())
+                    address = f"/v1/documents/{quote(name)}"
+                    await self.operator.request("PUT", address, params=whose, content=path.read_bytes())
                 except ScrubjayError as error:
                     refused.append(error.message if name in error.message else f"{name}: {error.message}")
         except OSError as error:
             raise SetupError(f"Cannot read {error.filename}, of the setting `docs`: {error.strerror}.") from None
         before = None
-        while left := (await self.operator.request("GET", "/v1/documents/status"))["unindexed"]:
+        while left := (await self.operator.request("GET", "/v1/documents/status", params=whose))["unindexed"]:
             if left == before:
                 raise SetupError("The documents cannot be indexed. `scrubjay doctor` checks the embedder.")
             show(f"Indexing documents: {left:,} passages to go")
@@ -136,6 +137,7 @@ async def open_stage(settings: Settings) -> AsyncIterator[Stage]:
     # Before the server exists, and never undone, so that not even its shutdown can run a write.
     Invoker.substitute = stand_ins.substitute
     # The server would load its documents while it already answers, so `load_documents` does that instead.
-    app = create_app(settings.model_copy(update={"docs": None}))
+    agents = {name: table.model_copy(update={"docs": None}) for name, table in settings.agents.items()}
+    app = create_app(settings.model_copy(update={"docs": None, "agents": agents}))
     async with app.router.lifespan_context(app):
         yield Stage(app, settings, stand_ins)

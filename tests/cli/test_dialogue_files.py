@@ -10,6 +10,7 @@ from scrubjay.cli.evaluation.names import unknown_names
 from scrubjay.cli.evaluation.reading import read_dialogues
 from scrubjay.cli.evaluation.words import Bare, fits, language_of, read_words
 from scrubjay.infra.errors import SetupError
+from scrubjay.infra.settings import Settings
 
 DESK = ROOT / "examples/support_desk/dialogues.yaml"
 TURN = "- id: a\n  turns:\n    - say: Hi\n      "
@@ -113,7 +114,7 @@ def test_folders_and_choosing(tmp_path):
 def test_names_that_the_agent_lacks_are_mistakes(tmp_path):
     (tmp_path / "d.yaml").write_text(TURN + "not_calls: {pay: {amont: 1}}\n      results: {py: a}\n      handoff: true")
     [found] = read_dialogues([tmp_path / "d.yaml"])
-    problems = unknown_names(*found, {"pay": {"properties": {"amount": {}}}}, handoff=False)
+    problems = unknown_names(*found, {"pay": {"properties": {"amount": {}}}}, Settings())
     assert [problem.rpartition(": ")[2] for problem in problems] == [
         "the agent has no tool `py`. Did you mean `pay`?",
         "pay has no argument `amont`. Did you mean `amount`?",

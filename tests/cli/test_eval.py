@@ -111,6 +111,20 @@ def test_the_starter_passes_and_saves_no_note(tmp_path, model):
     assert not any("allergy: peanuts" in request.text for request in model.requests[6:11])
 
 
+def test_a_dialogue_can_be_with_a_further_agent_and_its_documents(tmp_path, model):
+    (tmp_path / "fees").mkdir()
+    (tmp_path / "fees/late.md").write_text("# Late payment\nThe fee for a late payment is 17 euros.")
+    (tmp_path / "scrubjay.toml").write_text('[agents.billing]\ndocs = "fees"\n')
+    turns = [{"say": "What is the late fee?", "expect": ["17 euros"]}]
+    dialogues = [{"id": "billing", "agent": "billing", "turns": turns}, {"id": "default", "turns": turns}]
+    (tmp_path / "dialogues.json").write_text(json.dumps(dialogues))
+    model.respond = acting({"late fee?": [call("search_documents", query="late payment fee"), repeat_result]})
+
+    missed = misses(evaluate(tmp_path, model, "dialogues.json"))
+
+    assert (bool(missed["billing"]), bool(missed["default"])) == (False, True)
+
+
 def test_the_support_desk_and_the_manuals_dialogues_pass(tmp_path, model):
     shutil.copytree(ROOT / "examples/support_desk", tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("*.db"))
     (tmp_path / "manual.yaml").write_text("\n".join(examples("evaluation.md", "yaml")), "utf-8")

@@ -82,6 +82,17 @@ async def test_the_real_prompt_tools_and_extraction_are_sent(make_settings, soun
     assert sound.structured_requests[-1].system.startswith(EXTRACTION)
 
 
+async def test_each_agent_is_checked_with_its_own_prompt_and_model(make_settings, sound, tmp_path):
+    (prompt := tmp_path / "prompt.md").write_text("You do billing.")
+    with ScriptedModel() as broken:
+        broken.respond = lambda _: fail(401)
+        agents = {"billing": {"prompt": prompt, "model": {"model": "b", "base_url": broken.url}}, "own": {"graph": "x"}}
+        found = await failures(make_settings(base_url=sound.url, model="m", agents=agents), "agent")
+        assert broken.requests[0].system.startswith("You do billing.")
+    assert "Agent billing: streaming" in found and "Agent own: streaming" not in found
+    assert "FILE:NAME" in found["Agent own: prompt and tools"]
+
+
 async def test_the_tool_the_setting_or_the_line_at_fault_is_named(make_settings, sound, tmp_path):
     (prompt := tmp_path / "prompt.md").write_text("You sell kettles.\nNever mention taboo.")
 
