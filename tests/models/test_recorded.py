@@ -47,6 +47,15 @@ async def test_calls_are_put_together(server, name, cities):
     assert answer.content == ""
 
 
+async def test_a_call_left_as_text_by_the_models_own_template_counts(server):
+    server.script(recorded("call_as_text.sse"))
+    heard = Heard()
+    answer = await ask(server, listener=heard, tools=schemas("weather"))
+    [call] = answer.tool_calls
+    assert (call["name"], call["args"], call["from_text"]) == ("weather", {"city": "Paris"}, True)
+    assert heard.shown.strip() == answer.content.strip() == ""
+
+
 async def test_reasoning_is_kept_apart_from_the_text(server):
     server.script(recorded("reasoning.sse"))
     heard = Heard()
