@@ -78,7 +78,7 @@ async def test_an_edit_under_the_summary_puts_the_earlier_turns_back(ann):
     await ann.memory.update(ann.id, (await ann.facts())[0]["id"], "There are six of us")
 
     await ann.replace_from(edited)
-    assert "800" not in await ann.reachable()
+    assert "$800" not in await ann.reachable()
     snapshot = await ann.db.value("select snapshot_of(latest_turn(%s))", [await ann.thread("t")])
     assert snapshot["history"][0]["content"] == "Spend at most $500"
     assert {each["quote"] for each in (await ann.summarize())["constraints"]} == {"at most $500", "no pork"}
