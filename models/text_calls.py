@@ -31,13 +31,16 @@ class TextCalls:
 
     def sift(self, text: str, final: bool, released: list[str]) -> str:
         """The part of `text` that can be shown now. `released` is what has been shown."""
-        if not self._held and "<" not in text:
+        if not self._held and "<" not in text and "{" not in text:
             return text
         self._held += text
+        bare = not any(map(str.strip, released)) and self._may_be_bare_call()
         if final:
             text, self._held = self._held, ""
+            if bare and self._take_calls(_OPEN + text, "") == "":
+                return ""
             return self._take_calls(text, "".join(released))
-        if self._holding:
+        if self._holding or bare:
             return ""
         text, at = self._held, -1
         while (at := text.find("<", at + 1)) >= 0:
@@ -47,6 +50,16 @@ class TextCalls:
                 return text[:at]
         self._held = ""
         return text
+
+    def _may_be_bare_call(self) -> bool:
+        """Llama writes no tags, and small models drop them. Then the whole reply is one call of a tool that it has."""
+        start = "".join(self._held[:300].split())
+        calls = (
+            f'{{"name":"{tool["function"]["name"]}","{key}"'
+            for tool in self._history.tools
+            for key in ("arguments", "parameters")
+        )
+        return bool(start) and any(call.startswith(start[: len(call)]) for call in calls)
 
     def _take_calls(self, text: str, before: str) -> str:
         if self._calls or text.count(_OPEN) > _MOST_TAGS:

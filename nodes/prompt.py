@@ -15,7 +15,7 @@ from ..models.screen import WITHHELD
 from . import window
 from .context import Context
 from .own_tools import offered_tools
-from .prompt_text import for_model, latest_block, summary_block, system_prompt
+from .prompt_text import after_a_result, for_model, latest_block, summary_block, system_prompt
 from .state import Brief, Known
 from .tool_choice import tool_tokens
 
@@ -57,6 +57,7 @@ class TurnPrompt:
         self.system, self.tools = _fixed_parts(context, brief)
         self.summary = self._summary(context.snapshot.summary)
         self.block = self._block(context, brief, known, turns)
+        self._after_a_result = after_a_result([turn[0] for turn in turns])
 
         room = room_for_turns(context, brief)
         self.budget = window.earlier_budget(room if squeeze is None else squeeze, agent.settings.window_tokens)
@@ -98,7 +99,8 @@ class TurnPrompt:
         self.messages.append({**opening, "content": f"{self.block}\n\n{opening['content']}"})
         for message in steps:
             self._after_a_reply(message["role"] == "assistant")
-            self.messages.append(self._shown(message))
+            shown, more = self._shown(message), self._after_a_result if message["role"] == "tool" else ""
+            self.messages.append({**shown, "content": shown["content"] + more})
         self._after_a_reply(True)
         # Where the last turn's prefix ended, where the next turn's will, and where this turn's next step begins.
         self.cache_points = [*starts[-2:], len(self.messages)]

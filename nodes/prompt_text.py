@@ -77,6 +77,11 @@ def latest_block(
     return _as_block("\n\n".join(parts))
 
 
+def after_a_result(openings: list[Message]) -> str:
+    """What follows a tool's result. That is often in English, and a small model answers in the language read last."""
+    return f"\n\n{_as_block(_HOW_TO_REPLY_IN_CHINESE)}" if _surely_chinese(openings) else ""
+
+
 def _clock(at: datetime, chinese: bool) -> str:
     """Given an English line before a Chinese message, a small model may repeat that line as its reply."""
     if chinese:

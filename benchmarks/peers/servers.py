@@ -249,7 +249,7 @@ class Aegra(Peer):
     def interpreter(self) -> Path:
         if sys.version_info >= (3, 12):
             return super().interpreter()
-        return installed("python-3.12", "python 3.12.*") / "python3.12"
+        return installed("python-3.12", "python 3.12.*", None) / "python3.12"
 
     def command(self) -> tuple[list[Any], dict[str, str]]:
         arguments, variables = super().command()

@@ -38,6 +38,13 @@ def read(text, prompt="Hi", tools=("send",), seed=0, fields=None):
     ("text", "shown", "calls"),
     [
         (CALL, "", [SEND]),
+        ('\n{ "name": "send",\n "parameters": {"to": "李"}}', "", [SEND]),
+        (
+            '{"name": "send", "arguments": {}} is how it looks.',
+            '{"name": "send", "arguments": {}} is how it looks.',
+            [],
+        ),
+        ('{"name": "Ana", "arguments": {}}', '{"name": "Ana", "arguments": {}}', []),
         (f"Wait.\n{TAGGED}\n{TAGGED}", "Wait.", [SEND, SEND]),
         (TAGGED.replace("</parameter>", ""), "", [("send", "malformed")]),
         (f"a < b, so wait.\n{CALL}\n{CALL.replace('李', 'b')}\n", "a < b, so wait.", [SEND, ("send", {"to": "b"})]),
