@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from itertools import takewhile
 
 from langgraph.runtime import Runtime
 
@@ -57,9 +56,7 @@ async def plan(state: State, runtime: Runtime[Context]) -> Update:
     message["tool_calls"] = _with_unique_ids(reply.tool_calls, conversation)
     if reply.reasoning:
         message["reasoning"] = reply.reasoning  # some providers want it back, even if nobody was shown it
-    # After an edit, the writes that had run stand just before the new message.
-    carried = takewhile(lambda earlier: "carried" in earlier, reversed(turns[-2] if len(turns) > 1 else []))
-    reviews = await agent.toolbox.review(message, context.caller, [*reversed(list(carried)), *turns[-1]])
+    reviews = await agent.toolbox.review(message, context.caller, turns[-1])
     for call, review in zip(message["tool_calls"], reviews, strict=True):
         if "approver" in review:
             call["approver"] = review["approver"]

@@ -29,6 +29,12 @@ with late as (
 update turns set status = 'replaced' where thread = %(thread)s and id >= %(turn)s and status <> 'replaced'
 returning memory
 """
+# The news that told of a background call's end is replaced too, so the call's own result must tell it.
+_BACKGROUND_RESULTS = """
+update messages m set content = a.result, details = m.details || jsonb_build_object('status', a.status) from actions a
+where m.thread = %s and m.seq = any(%s) and a.thread = m.thread and m.id = a.message_id || '-' || a.position
+  and a.job = 'reported'
+"""
 
 
 async def users_message(db: Queries, thread: int, message_id: str | None = None) -> DictRow:
@@ -71,6 +77,7 @@ async def replace_turns(memory: Memory, tx: Queries, thread: ThreadKey, opening:
                where thread = %(thread)s and seq = any(%(kept)s)""",
             {"thread": thread.id, "turn": turn, "again": again, "kept": kept},
         )
+        await tx.execute(_BACKGROUND_RESULTS, [thread.id, carried])
     gone = await tx.value(
         "select array(select unnest(%s::text[]) except select id from transcript where thread = %s and seq >= %s)",
         [ids, thread.id, opening["seq"]],

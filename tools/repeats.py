@@ -12,6 +12,15 @@ _STARTED = """
 select proposed_args, args, status, result from actions
 where thread = %s and tool = %s and started_at is not null order by seq desc
 """
+# A retry leaves them after the user's last message, and an edit just before it.
+_CARRIED = """
+select message, hidden from transcript where thread = %(thread)s and details ? 'carried' and seq > coalesce((
+    select seq from transcript where thread = %(thread)s and not details ? 'carried' and seq < (
+        select seq from transcript where thread = %(thread)s and role = 'user' order by seq desc limit 1)
+    order by seq desc limit 1), 0)
+order by seq
+"""
+_FORGOTTEN = "(The user has had it forgotten.)"
 
 
 class CarriedWrite(NamedTuple):
@@ -20,9 +29,14 @@ class CarriedWrite(NamedTuple):
     outcome: Outcome
 
 
-async def writes_carried(db: Queries, caller: Caller, tool: Tool, earlier: list[Message]) -> list[CarriedWrite]:
-    """The calls of this tool that ran in a replaced turn and were carried into this one, newest first."""
-    carried = [message for message in earlier if message.get("carried")]
+async def writes_carried(db: Queries, caller: Caller, tool: Tool) -> list[CarriedWrite]:
+    """The calls of this tool that ran before the user's last message was retried or edited, newest first.
+
+    They are read from the transcript, since a transfer, a summary or forgetting can take them out of the turn's sight.
+    """
+    rows = await db.rows(_CARRIED, {"thread": caller.thread})
+    carried: list[Message] = [row["message"] for row in rows]
+    forgotten = {row["message"]["id"] for row in rows if row["hidden"]}
     results = {each.get("call_id"): each for each in carried if each.get("status", "rejected") != "rejected"}
     calls = [call for each in carried for call in each.get("tool_calls", ()) if call["name"] == tool.name]
     if not (calls := [call for call in calls if call["id"] in results]):
@@ -37,6 +51,8 @@ async def writes_carried(db: Queries, caller: Caller, tool: Tool, earlier: list[
             entries.remove(entry)
             versions.append(entry["args"])
             outcome = Outcome(entry["status"], entry["result"]) if entry["status"] else outcome
+        if result["id"] in forgotten:
+            outcome = Outcome(outcome.status, _FORGOTTEN)
         writes.append(CarriedWrite([tool.with_defaults(each) for each in versions], outcome))
     return writes
 

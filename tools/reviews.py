@@ -118,7 +118,7 @@ async def review_call(
     if "malformed" in call:
         return refuse("error", "Not executed: the arguments were not a JSON object. Correct them and call again.")
     policy, args = tool.policy, tool.with_defaults(call["args"])
-    carried = [] if policy.read_only else await writes_carried(db, caller, tool, earlier)
+    carried = [] if policy.read_only else await writes_carried(db, caller, tool)
     if answer := repeat_of(carried, args):
         return refuse("rejected", answer)
     if any(each["name"] == tool.name and tool.with_defaults(each["args"]) == args for each in rejected_calls(earlier)):

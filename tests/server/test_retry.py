@@ -74,6 +74,25 @@ def test_a_write_that_ran_stays_in_sight_and_does_not_run_again(user, model, sha
     assert len(shared_site.effects(name)) == 1
 
 
+def test_a_forgotten_write_does_not_run_again_and_stays_forgotten(user, model, shared_site, name):
+    model.script(*[call("log_visit"), "Done."] * 2)
+    user.say("t", "I am in Bonn today")
+    said = user.post("/v1/memories/search", {"query": "I am in Bonn today"}).json()["items"][0]
+    user.request("DELETE", f"/v1/memories/{said['id']}")
+    assert "already run" in retry(user, "t").one("tool_result")["content"]
+    assert "noted" not in model.requests[-1].text
+    assert len(shared_site.effects(name)) == 1
+
+
+def test_an_edit_keeps_the_result_of_a_background_call_in_sight(user, model):
+    model.script(call("report", wait_for=""), "Started.", "It is here.", "Fine.")
+    first = user.say("t", "Make a report").one("run")["run_id"]
+    wait_for(lambda: "It is here." in texts(user))
+    user.say("t", "Make a short report", replaces=f"{first}-0")
+    assert "the report is ready" in model.requests[-1].text
+    assert "not finished yet" not in model.requests[-1].text
+
+
 def test_a_pending_approval_goes_with_its_turn(user, model, shared_site, name):
     model.script(call("send_email", to="ana"), call("send_email", to="bo"), "Sent.")
     asked = user.say("t", "Mail Ana")
@@ -103,9 +122,10 @@ def test_what_cannot_be_replaced_is_refused_and_changes_nothing(server, user, mo
     run = user.say("t", "Hi").one("run")["run_id"]
     assert refusal("none/retry") == refusal("none/messages", {"message": "A", "replaces": "x"}) == "not_found"
     assert refusal("t/messages", {"message": "A", "replaces": f"{run}-1"}) == "not_found"
-    user.begin("t", "More").until_text("Slow")
+    slow = user.begin("t", "More").until_text("Slow")
     assert refusal("t/retry") == "thread_busy"
     assert retry(user, "t", {"on_busy": "interrupt"}).text == "Quick."
+    assert slow.finish().status == "cancelled"
     user.say("t", "Refund")
     assert refusal("t/retry") == "with_operator"
     assert texts(user) == ["Hi", "Hello.", "More", "Quick.", "Refund", ""]

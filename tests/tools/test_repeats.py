@@ -1,6 +1,7 @@
 import uuid
 
 import pytest
+from psycopg.types.json import Jsonb
 from support.tool_bench import APPROVE, REJECT, call, edit
 
 from scrubjay import OutcomeUnknown, ToolError, tool
@@ -18,16 +19,18 @@ def payments(error=None, **options):
     return paid, tool(pay, **options)
 
 
-async def carried(proposal):
-    """The call and its result as a retry copies them into the new turn."""
-    return [{**each, "id": uuid.uuid4().hex, "carried": True} for each in (proposal.message, *await proposal.run())]
+async def carry(proposal):
+    """Run the call, and store it with its result as a retry leaves them."""
+    kept = [{**each, "id": uuid.uuid4().hex, "carried": True} for each in (proposal.message, *await proposal.run())]
+    bench = proposal.bench
+    await bench.toolbox.db.execute("select append_messages(%s, null, %s)", [bench.caller.thread, Jsonb(kept)])
 
 
 async def test_a_carried_write_is_not_run_again_as_proposed_or_as_edited(open_bench):
     paid, pay = payments()
     bench = await open_bench(pay)
-    earlier = await carried(await (await bench.propose(call("pay", amount=10))).decide(edit("pay", amount=7)))
-    again = await bench.propose(call("pay", amount=10.0, currency="EUR"), call("pay", amount=7), earlier=earlier)
+    await carry(await (await bench.propose(call("pay", amount=10))).decide(edit("pay", amount=7)))
+    again = await bench.propose(call("pay", amount=10.0, currency="EUR"), call("pay", amount=7))
     assert again.kinds == ["refuse", "refuse"]
     for result in await again.run():
         assert "has already run, with status ok" in result["content"]
@@ -47,8 +50,8 @@ async def test_a_carried_write_is_not_run_again_as_proposed_or_as_edited(open_be
 async def test_another_write_of_a_carried_tool_always_asks(open_bench, error, background, same):
     _, pay = payments(error, approver="none", remember="always", background=background)
     bench = await open_bench(pay, tool(lambda: "noted", name="note", approver="none"))
-    earlier = await carried(await bench.propose(call("pay", amount=10)))
-    again = await bench.propose(call("pay", amount=10), call("pay", amount=11), call("note"), earlier=earlier)
+    await carry(await bench.propose(call("pay", amount=10)))
+    again = await bench.propose(call("pay", amount=10), call("pay", amount=11), call("note"))
     assert again.kinds == [same, "user", "allow"]
     assert "may do it twice" in again.reviews[1]["request"]["warning"]
     assert again.reviews[1]["review_config"]["allowed_scopes"] == ["once"]
@@ -56,7 +59,8 @@ async def test_another_write_of_a_carried_tool_always_asks(open_bench, error, ba
 
 async def test_a_grant_does_not_cover_a_carried_tool_but_covers_one_that_never_ran(open_bench):
     bench = await open_bench(payments(remember="thread")[1])
-    rejected = await carried(await (await bench.propose(call("pay", amount=1))).decide(REJECT))
-    ran = await carried(await (await bench.propose(call("pay", amount=2))).decide(APPROVE | {"scope": "thread"}))
-    kinds = [(await bench.propose(call("pay", amount=3), earlier=earlier)).kinds for earlier in (rejected, ran)]
-    assert kinds == [["allow"], ["user"]]
+    await carry(await (await bench.propose(call("pay", amount=1))).decide(REJECT))
+    granted = await (await bench.propose(call("pay", amount=2))).decide(APPROVE | {"scope": "thread"})
+    assert await bench.kind(call("pay", amount=3)) == "allow"
+    await carry(granted)
+    assert await bench.kind(call("pay", amount=3)) == "user"
