@@ -131,6 +131,9 @@ async def load_graph(settings: Settings, stack: AsyncExitStack) -> StateGraph[An
     builder = getattr(found, "builder", found)
     if not isinstance(builder, StateGraph) or not {"plan", "tool", "respond"} <= builder.nodes.keys():
         raise SetupError(f"{file} has no graph named {name}, as in `{name} = scrubjay.build_graph(...)`.")
+    if len(builder.edges) > 1 or any(builder.branches.values()):
+        # Such a node would run beside ours, and its replies would be taken for the user's messages.
+        raise SetupError(f"The graph in {file} has added edges. Give your nodes to build_graph as `before` or `after`.")
     try:
         return builder.validate()
     except ValueError as error:

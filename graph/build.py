@@ -13,7 +13,7 @@ from ..nodes.respond import respond
 from ..nodes.retrieve import retrieve
 from ..nodes.state import Input
 from ..nodes.tool import tool
-from .own_nodes import Insertions, OwnState, as_own_node, insertions_by_node
+from .own_nodes import Insertions, Layout, OwnState, as_own_node, insertions_by_node
 from .steps import as_step
 
 
@@ -63,6 +63,12 @@ def build_graph(
     own, names = OwnState(state_schema), [node.__name__ for node in routes]
     earlier, later = insertions_by_node(before, "retrieve", names), insertions_by_node(after, "respond", names)
     entries = {name: next(iter(earlier[name]), name) for name in names} | {END: END}
+    before_tool = [later["plan"], earlier["approval_interrupt"], later["approval_interrupt"], earlier["tool"]]
+    layout = Layout(
+        nodes={END, *names}.union(*earlier.values(), *later.values()),
+        on_the_way_to_tool={"approval_interrupt", "tool"}.union(*before_tool),
+        after_respond=set(later["respond"]),
+    )
     graph = StateGraph(own.joined, context_schema=Context, input_schema=Input)
     graph.add_edge(START, entries["retrieve"])
     for node, route in routes.items():
@@ -71,7 +77,7 @@ def build_graph(
         exits = {target: entries[target] for target in get_args(get_type_hints(route)["return"])}
         for place, (name, function) in enumerate(chain):
             following = chain[place + 1][0] if place + 1 < len(chain) else None
-            step, jumps = (function, ()) if name == ours else as_own_node(function, own, name)
+            step, jumps = (function, ()) if name == ours else as_own_node(function, own, name, layout)
             graph.add_node(
                 name,
                 as_step(name, step, following or (route, exits)),

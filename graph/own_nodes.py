@@ -8,12 +8,13 @@ from typing import Any, get_args, get_origin, get_type_hints
 from langchain_core.messages import AIMessage, BaseMessage, RemoveMessage, ToolMessage, convert_to_messages
 from langchain_core.runnables import Runnable
 from langgraph.config import get_config
+from langgraph.errors import ParentCommand
 from langgraph.runtime import Runtime
 from langgraph.types import Command
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from ..infra.messages import Message, ToolCall, now
+from ..infra.messages import Message, ToolCall, now, with_unanswered_calls
 from ..infra.text import storable
 from ..nodes.context import Context
 from ..nodes.events import MessageReset, tell
@@ -28,6 +29,15 @@ Insertions = OwnNode | list[OwnNode] | Mapping[str, OwnNode | Sequence[OwnNode]]
 
 class GraphMisuse(Exception):
     """A node of the user's has done what cannot work here. The message holds nothing of the conversation."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """Names of the graph's nodes, ours and theirs."""
+
+    nodes: set[str]
+    on_the_way_to_tool: set[str]
+    after_respond: set[str]
 
 
 class OwnState:
@@ -73,16 +83,21 @@ def _name_of(node: Any) -> str:
     return node.get_name() if isinstance(node, Runnable) else type(node).__name__
 
 
-def as_own_node(function: Any, own: OwnState, name: str) -> tuple[Node, tuple[str, ...]]:
+def as_own_node(function: Any, own: OwnState, name: str, layout: Layout) -> tuple[Node, tuple[str, ...]]:
     """Their node as one of ours, and the nodes that its `Command[Literal[…]]` annotation says it may go to."""
     wanted = () if isinstance(function, Runnable) else inspect.signature(function).parameters
 
     async def node(state: State, runtime: Runtime[Context]) -> Command[Any]:
         context = runtime.context
+        if name in layout.after_respond and state.get("held"):
+            return Command()  # there is no reply yet; the turn passes here again once a person has given one
         seen = {message["id"]: _as_langchain(message) for message in context.conversation(state["messages"])}
         view = own.view(state, [message.model_copy() for message in seen.values()])
         if isinstance(function, Runnable):
-            result = await function.ainvoke(view, get_config())
+            try:
+                result = await function.ainvoke(view, get_config())
+            except ParentCommand as jump:
+                [result] = jump.args
         else:
             extras = {
                 "config": get_config(),
@@ -92,13 +107,16 @@ def as_own_node(function: Any, own: OwnState, name: str) -> tuple[Node, tuple[st
             }
             result = await call_user_code(function, view, **{key: extras[key] for key in extras if key in wanted})
         update, goto = (result.update, result.goto) if isinstance(result, Command) else (result, ())
-        update = _as_mapping(update, name)
+        update, goto = _as_mapping(update, name), _next_node(goto, name, layout)
         if unknown := update.keys() - {"messages", *own.keys}:
             raise GraphMisuse(f"The node {name} returned the key {min(unknown)!r}, which is not in its `state_schema`.")
         given = update.get("messages") or []
         changed = convert_to_messages(given if isinstance(given, list) else [given])
         changed = [each for each in changed if each.id not in seen or each.content != seen[each.id].content]
-        return Command(update=update | {"messages": await _adopt(changed, state, context, seen, name)}, goto=goto)
+        messages = await _adopt(changed, state, context, seen, name)
+        if goto and goto not in layout.on_the_way_to_tool:
+            messages = [*await _skip_calls([*state["messages"], *messages], context), *messages]
+        return Command(update=update | {"messages": messages}, goto=goto or ())
 
     returns = get_type_hints(function).get("return") if inspect.isroutine(function) else None
     return node, get_args(get_args(returns)[0]) if get_origin(returns) is Command else ()
@@ -112,13 +130,35 @@ def _as_mapping(update: Any, name: str) -> dict[str, Any]:
     raise GraphMisuse(f"The node {name} returned a {type(update).__name__}. Return a dict of the keys that it changes.")
 
 
+def _next_node(goto: Any, name: str, layout: Layout) -> str | None:
+    targets = list(goto) if isinstance(goto, list | tuple) else [goto] if goto else []
+    if len(targets) > 1 or not all(isinstance(target, str) for target in targets):
+        raise GraphMisuse(f"The node {name} must name one next node. For parallel work and `Send`, use a subgraph.")
+    if not layout.nodes.issuperset(targets):
+        raise GraphMisuse(f"The node {name} chose an unknown node. There are: {', '.join(sorted(layout.nodes))}.")
+    return targets[0] if targets else None
+
+
+async def _skip_calls(turn: list[Message], context: Context) -> list[Message]:
+    """Results for the calls that a jump leaves behind, since none may stay unanswered."""
+    if not (waiting := with_unanswered_calls(turn)):
+        return []
+    agent, answered = context.agent, {message.get("call_id") for message in turn}
+    results = await agent.toolbox.settle(agent.db, context.caller.thread, waiting, "the application skipped this call")
+    results = [result for result in results if result.get("call_id") not in answered]
+    for result in results:
+        tell(context.emit, result)
+    return results
+
+
 async def _adopt(
     given: list[BaseMessage], state: State, context: Context, seen: Mapping[str, BaseMessage], node: str
 ) -> list[Message]:
     """Their messages as ours, told to the readers. A reply that is not stored yet can still be rewritten."""
     agent, adopted = context.agent, list[Message]()
     rewritable = {each["id"]: each for each in context.unstored(state["messages"]) if each["role"] == "assistant"}
-    for theirs in given:
+    by_operator = {each["id"] for each in state["messages"] if each.get("author") == "operator"}
+    for theirs in (each for each in given if each.id not in by_operator):
         if isinstance(theirs, RemoveMessage) or (theirs.id in seen and theirs.id not in rewritable):
             raise GraphMisuse(f"The node {node} changed a stored message. To rewrite a user's, use @hook.message.")
         if old := rewritable.get(theirs.id or ""):
@@ -131,6 +171,8 @@ async def _adopt(
                 raise HookFailed(f"A reply hook held a message of the node {node}. Only the agent's reply can wait.")
             message["content"] = checked
         adopted.append(message)
+    if with_unanswered_calls([message for message in adopted if message["id"] not in rewritable]):
+        raise GraphMisuse(f"The node {node} returned a tool call without its result. Only the model's calls are run.")
     for message in adopted:
         if message["id"] in rewritable:
             context.emit(MessageReset(event="reset", message_id=message["id"]))

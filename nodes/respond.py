@@ -39,14 +39,15 @@ async def respond(state: State, runtime: Runtime[Context]) -> Update:
     message = state.get("unreleased")
     if held := state.get("held"):
         if "answer" not in held:
-            return update
+            return {"held": await _hooked_handoff(context, held)}
         message_id = context.next_id(state["messages"])
         message = Message(id=message_id, role="assistant", content=held["answer"], at=now(), author="operator")
     elif message:
         checked = await _checked(state, context, message["content"])
         if not isinstance(checked, str):
             return {"unreleased": None, "held": checked}
-        message = Message(message, content=checked)
+        # A node of the user's own may have taken its number meanwhile.
+        message = Message(message, id=context.next_id(state["messages"]), content=checked)
     if message:
         # The server stores an operator's answer before it resumes the graph, so that no stop can lose it.
         if context.unstored([message]):
@@ -56,6 +57,20 @@ async def respond(state: State, runtime: Runtime[Context]) -> Update:
         update["steps"] = []
         context.emit(PlanChanged(event="plan", steps=[]))
     return update
+
+
+async def _hooked_handoff(context: Context, held: Held) -> Held:
+    """The model wrote both texts. The user is shown the reason, and an operator can send the draft as it is."""
+    hooks, caller = context.agent.toolbox.hooks, context.caller.tool_context()
+    reason = held["reason"] and await hooks.reply(held["reason"], caller)
+    draft = held["draft"] and await hooks.reply(held["draft"], caller)
+    hooked = Held(
+        reason=_HELD_BY_REVIEW if isinstance(reason, Hold) else reason,
+        draft=draft.text if isinstance(draft, Hold) else draft,
+    )
+    if notes := [each.reason for each in (reason, draft) if isinstance(each, Hold)]:
+        hooked["note"] = notes[-1]
+    return hooked
 
 
 async def _checked(state: State, context: Context, text: str) -> str | Held:

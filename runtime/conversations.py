@@ -64,15 +64,19 @@ class Conversations:
     async def send(self, request: RunRequest, new: NewMessage, *, interrupt_if_busy: bool = False) -> Started:
         """Once this returns, the message is in Postgres and some node will answer it."""
         self.runner.require_room()
-        text = await self.screened(request, new.text, new.context)
+        text = await self.screened(request, new.text, new.context, new.replaces)
         return await self.send_screened(request, replace(new, text=text), interrupt_if_busy=interrupt_if_busy)
 
-    async def screened(self, request: RunRequest, text: str, context: dict[str, Any] | None = None) -> str:
-        """The text as the agent's message hooks leave it."""
+    async def screened(
+        self, request: RunRequest, text: str, context: dict[str, Any] | None = None, replaces: str | None = None
+    ) -> str:
+        """The text as the message hooks leave it. An edit goes to the agent that got the message which it replaces."""
         if not self.screens_messages:
             return text
-        query = "select agent from threads where user_id = %s and name = %s"
-        name = await self._db.value(query, [request.user, request.thread_id]) or request.agent or DEFAULT_AGENT
+        query = """select coalesce((select agent from transcript where thread = t.id and id = %s), agent)
+                   from threads t where user_id = %s and name = %s"""
+        name = await self._db.value(query, [replaces, request.user, request.thread_id])
+        name = name or request.agent or DEFAULT_AGENT
         request.require_agent(name)
         caller = Caller(request.user, request.thread_id, 0, request.claims, agent=name, context=context or {})
         try:

@@ -49,8 +49,7 @@ class Exchanges:
                 found = await match(tx, request.user, history)
                 title = title_of(texts.get(history.said[history.questions[0]].text, texts[history.text]))
                 thread = await _thread(tx, request, history, found, title)
-                again = found.repeats
-                boundary = again.boundary if again else found.continues and found.continues.next_boundary
+                again, boundary = found.repeats, found.boundary
                 [state] = await tx.rows("select * from state_after(%s, %s)", [thread.id, boundary])
                 if again and again.run and _still_stands(again, found.retry, state):
                     return Entered(thread, Started(thread.id, again.run), await _news(tx, again), joined=True)
@@ -77,16 +76,20 @@ class Exchanges:
     async def _screened(self, request: RunRequest, history: History) -> dict[str, str]:
         """What the message hooks make of each text of the user's that may be stored. A refused one is left out."""
         if not self._conversations.screens_messages:
-            return {each.text: each.text for each in history.said}
+            return {each.text: each.text for each in history.said if each.role == "user"}
         found = await match(self._db, request.user, history)
         known = found.repeats or found.continues
         request = replace(request, thread_id=known.name if known else history.thread_id or "")
-        texts = {history.text: await self._conversations.screened(request, history.text)}
+        replaces = None
+        if known and found.boundary is not None:
+            [state] = await self._db.rows("select * from state_after(%s, %s)", [known.thread, found.boundary])
+            asked = await _questions(self._db, known.thread, found.boundary)
+            replaces = asked[0]["id"] if asked and not state["settled"] else None
+        texts = {history.text: await self._conversations.screened(request, history.text, replaces=replaces)}
         for each in [] if found.repeats else history.said[found.rest : -1][-_MOST_EARLIER_MESSAGES:]:
-            with suppress(Refusal):
-                texts[each.text] = (
-                    await self._conversations.screened(request, each.text) if each.role == "user" else each.text
-                )
+            if each.role == "user":
+                with suppress(Refusal):
+                    texts[each.text] = await self._conversations.screened(request, each.text, replaces=replaces)
         return texts
 
     async def _make_way(
@@ -118,9 +121,11 @@ class Exchanges:
             earlier = []  # the client named a thread, which knows its own past
         news = await _record(tx, thread, history, key)
         longest = self._conversations.agents.settings.max_message_chars
-        kept = [each for each in earlier[-_MOST_EARLIER_MESSAGES:] if texts.get(each.text, "").strip()]
-        if kept:
-            rows = [_as_context(each, texts[each.text][:longest]) for each in kept]
+        kept = [
+            (each, texts.get(each.text, "") if each.role == "user" else each.text)
+            for each in earlier[-_MOST_EARLIER_MESSAGES:]
+        ]
+        if rows := [_as_context(each, text[:longest]) for each, text in kept if text.strip()]:
             await tx.execute("select append_messages(%s, null, %s)", [thread.id, Jsonb(rows)])
         return None, news
 

@@ -43,6 +43,11 @@ class Match:
     continues: Exchange | None = None
     rest: int = 0
 
+    @property
+    def boundary(self) -> int | None:
+        """The `seq` after which the thread holds what this history repeats or replaces, if it does either."""
+        return self.repeats.boundary if self.repeats else self.continues and self.continues.next_boundary
+
 
 async def match(db: Queries, user: str, history: History) -> Match:
     last = len(history.said) - 1

@@ -3,6 +3,7 @@
 import itertools
 import json
 import time
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import jwt
@@ -12,6 +13,9 @@ from support.servers import Stream, wait_for
 from support.sites import DESK_TOOLS, open_site
 
 import scrubjay
+from scrubjay.graph.agent import load_graph
+from scrubjay.infra.errors import SetupError
+from scrubjay.infra.settings import Settings
 from scrubjay.testing import ScriptedModel, call, reply
 
 EXTENSIONS = DESK_TOOLS.with_name("extensions.py")
@@ -35,7 +39,8 @@ def shared_site(stores, migrated_template, tmp_path_factory):
             "agents": {
                 "billing": billing | {"description": "Invoices.", "allow": {"plan.tier": ["gold"]}},
                 "twin": {"tools": [DESK_TOOLS], "transfer_to": ["default"]},
-                "hooked": {"tools": [DESK_TOOLS, EXTENSIONS]},
+                "hooked": {"tools": [DESK_TOOLS, EXTENSIONS], "transfer_to": ["twin"]},
+                "hooked_notes": {"tools": [EXTENSIONS], "graph": f"{EXTENSIONS}:notes"},
                 "example": {"graph": f"{EXAMPLE}:graph"},
             }
             | {
@@ -67,6 +72,11 @@ def signed_in(server, user, **claims):
 def answer(user, thread, value):
     body = {"interrupt_id": user.thread(thread)["interrupt"]["interrupt_id"], "value": value}
     return Stream(user.post(f"/v1/threads/{thread}/resume", body, stream=True)).finish()
+
+
+def inbox_item(server, name):
+    [item] = [each for each in server.bearer().get("/v1/inbox")["items"] if each["user_id"] == name]
+    return f"/v1/inbox/{item['id']}"
 
 
 def everything_about(user):
@@ -133,6 +143,52 @@ def test_a_transfer_waits_for_a_pending_approval_and_agents_cannot_pass_for_ever
 
     model.respond = lambda request: call("transfer", agent="twin" if "twin" in json.dumps(request.tools) else "default")
     assert user.say("t", "Who helps me?").status == "step_limit"
+
+
+def test_a_retry_does_not_repeat_a_write_from_after_a_transfer(user, model, shared_site, name):
+    model.script(*[call("transfer", agent="twin"), call("log_visit"), "Noted."] * 2)
+    user.say("t", "I was here")
+    again = Stream(user.post("/v1/threads/t/retry", stream=True)).finish()
+    assert "already run" in again.all("tool_result")[-1]["content"]
+    assert len(shared_site.effects(name)) == 1
+
+
+def test_an_edit_passes_the_hooks_of_the_agent_that_it_goes_back_to(user, model):
+    model.script(call("transfer", agent="twin"))
+    first = user.say("t", "Hi", agent="hooked").one("run")["run_id"]
+    user.say("t", "Card 4111", replaces=f"{first}-0")
+    assert user.transcript("t")[0]["content"] == "Card [card]"
+
+    def complete(*texts):
+        chat = [
+            {"role": role, "content": text} for role, text in zip(("user", "assistant", "user"), texts, strict=False)
+        ]
+        user.post("/v1/chat/completions", {"model": "scrubjay:hooked", "messages": chat}, headers={"X-Thread-Id": "o"})
+        return [each["content"] for each in user.transcript("o") if each["role"] == "user"]
+
+    complete("Hi")
+    # The second time is a wish for another answer, and the third an edit.
+    for text in ("Card 4111", "Card 4111", "Or 4111"):
+        model.script(call("transfer", agent="twin"))
+        assert complete("Hi", "Fine.", text) == ["Hi", text.replace("4111", "[card]")]
+        assert user.thread("o")["agent"] == "twin"
+
+
+def test_a_message_that_repeats_a_reply_still_passes_the_hook(user, model):
+    chat = [{"role": role, "content": "4111"} for role in ("user", "assistant", "user")]
+    user.post("/v1/chat/completions", {"model": "scrubjay:hooked", "messages": chat}, headers={"X-Thread-Id": "t"})
+    assert [each["content"] for each in user.transcript("t") if each["role"] == "user"] == ["[card]"] * 2
+    assert user.thread("t")["title"] == "[card]"
+
+
+@pytest.mark.parametrize(
+    ("reason", "shown"), [("Low margin", "Low [redacted]"), ("A guarantee", "A person should check this reply first.")]
+)
+def test_a_handoffs_reason_and_draft_pass_the_reply_hook(server, user, model, name, reason, shown):
+    model.script(call("handoff", reason=reason, draft="Our margin."))
+    assert user.say("t", "Help", agent="hooked").one("handoff") == {"reason": shown}
+    server.bearer().post(f"{inbox_item(server, name)}/reply", {})
+    assert user.transcript("t")[-1]["content"] == "Our [redacted]."
 
 
 def test_hooks_shape_the_instructions_the_message_and_the_reply(user, model):
@@ -243,6 +299,37 @@ def test_own_messages_stream_and_a_reply_can_be_rewritten(user, model):
     assert greeted.texts | loud.texts == user.replies("t")
 
 
+def test_a_node_can_speak_while_a_hook_holds_the_reply_back(user, model):
+    said = user.say("t", "stall", agent="hooked_notes")
+    assert list(said.texts.values()) == ["One moment.", "Fine."]
+    assert said.texts == user.replies("t")
+
+
+def test_a_node_that_rewrites_replies_leaves_a_handoff_and_the_operator_alone(server, user, model, name):
+    model.script(reply("A loud case.", calls=[call("handoff", reason="Asked.", draft="")]))
+    waiting = user.say("t", "I want a person", agent="notes")
+    assert (waiting.status, waiting.text.startswith("A loud case.")) == ("waiting", True)
+    server.bearer().post(f"{inbox_item(server, name)}/reply", {"message": "No need to be loud."})
+    answered = user.rejoin("t").finish()
+    assert (answered.status, answered.text) == ("completed", "No need to be loud.")
+
+
+def test_a_jump_leaves_no_call_unanswered_and_works_from_a_subgraph(user, model, shared_site, name):
+    model.script(call("send_email", to="a"))
+    user.say("t", "Mail, then think better of it", agent="notes")
+    assert user.resume("t", "approve").one("tool_result")["status"] == user.transcript("t")[-1]["status"] == "rejected"
+    assert shared_site.sql("select status from actions where user_id = %s", name) == [("rejected",)]
+
+    assert user.say("form", "leave", agent="nested").text == "Goodbye."
+    assert [each["role"] for each in user.transcript("form")] == ["user", "assistant"]
+
+
+async def test_an_edge_that_was_added_afterwards_is_refused():
+    async with AsyncExitStack() as stack:
+        with pytest.raises(SetupError, match="added edges"):
+            await load_graph(Settings.model_construct(graph=f"{EXTENSIONS}:wired"), stack)
+
+
 def test_an_own_interrupt_survives_a_crash_also_in_a_subgraph(server, user, model, shared_site, name):
     user.say("t", "one", agent="notes")
     assert user.say("t", "ask").one("approval")["value"] == {"options": [1, 2]}
@@ -270,6 +357,9 @@ def test_an_own_interrupt_survives_a_crash_also_in_a_subgraph(server, user, mode
         ("unstorable", "internal_error", 1),
         ("unknown key", "graph_error", 0),
         ("remove", "graph_error", 0),
+        ("typo", "graph_error", 0),
+        ("fan out", "graph_error", 0),
+        ("call", "graph_error", 0),
     ],
 )
 def test_a_bug_in_a_node_is_an_error_at_once(server, user, model, text, code, calls):

@@ -7,8 +7,8 @@ from datetime import date
 from typing import Annotated, TypedDict
 
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
-from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from scrubjay import ToolError, build_graph, hook
@@ -58,6 +58,9 @@ def listen(state, config, runtime):
         "greet": lambda: {"messages": [AIMessage("Welcome!")]},
         "unstorable": lambda: {"anything": object()},
         "unknown key": lambda: {"sad": True},
+        "typo": lambda: Command(goto="plann"),
+        "fan out": lambda: Command(goto=["plan", "respond"]),
+        "call": lambda: {"messages": [AIMessage("", tool_calls=[{"id": "1", "name": "log_visit", "args": {}}])]},
         "remove": lambda: {"messages": [RemoveMessage(state["messages"][-1].id)]},
     }.get(text, lambda: {"said": [text], "visit": Visit(day=date(2030, 1, 2))})()
 
@@ -67,12 +70,21 @@ async def shout(state):
     return {"messages": [AIMessage(last.content.upper(), id=last.id)]} if "loud" in last.content else None
 
 
+def asked(state):
+    return next(each for each in state["messages"][::-1] if isinstance(each, HumanMessage)).content
+
+
 def confirm(state):
-    if "twice" in next(each for each in state["messages"][::-1] if isinstance(each, HumanMessage)).content:
+    if "twice" in asked(state):
         interrupt("Really?")
+    return Command(goto=END) if "think better" in asked(state) else None
 
 
-notes = build_graph(Notes, before={"retrieve": listen, "tool": confirm}, after=[shout])
+def stall(state):
+    return {"messages": [AIMessage("One moment.")]} if asked(state) == "stall" else None
+
+
+notes = build_graph(Notes, before={"retrieve": listen, "tool": confirm, "respond": stall}, after=[shout])
 
 
 @dataclass
@@ -86,6 +98,8 @@ class Inner(MessagesState):
 
 
 def ask_name(state):
+    if state["messages"][-1].content == "leave":
+        return Command(graph=Command.PARENT, goto=END, update={"messages": [AIMessage("Goodbye.")]})
     return (
         {"name": interrupt("Your name?"), "messages": [AIMessage("Thanks.")]}
         if state["messages"][-1].content == "sign"
@@ -99,6 +113,8 @@ def sign(state):
 
 inner = StateGraph(Inner).add_node(ask_name).add_edge(START, "ask_name").compile()
 nested = build_graph(Form, before=("form", inner), after=sign)
+
+wired = build_graph().add_node(sign).add_edge("respond", "sign")
 
 forgetful = build_graph()
 del forgetful.nodes["memory_write"]
