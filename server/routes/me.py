@@ -39,6 +39,14 @@ def _without_drafts(record: dict[str, Any]) -> dict[str, Any]:
     return {field: value for field, value in record.items() if field != "details"}
 
 
+def _without_signed_copy(message: Any) -> dict[str, Any]:
+    """The provider's copy of a reply has the text as the model wrote it, even where that was held back."""
+    if "signed" not in (notes := message.get("provider") or {}):
+        return message
+    # An empty seal fits no prompt, so nothing looks for the copy after an import.
+    return message | {"provider": {field: value for field, value in notes.items() if field != "signed"} | {"seal": ""}}
+
+
 def _end_users_record(record: dict[str, Any]) -> dict[str, Any]:
     return {field: value for field, value in record.items() if field in _OUTLINE_FIELDS}
 
@@ -50,7 +58,7 @@ async def export_me(request: Request, user: User, backend: TheBackend) -> Stream
     `POST /v1/memories/import` takes the answer as it is.
     """
     if identity_of(request).sees_internals:
-        chunks = export(backend.db, user, record=_without_drafts)
+        chunks = export(backend.db, user, message=_without_signed_copy, record=_without_drafts)
     else:
         chunks = export(backend.db, user, message=_end_users_message, record=_end_users_record)
     # Once the stream has begun, an outage can no longer be answered with a status.

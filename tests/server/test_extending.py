@@ -40,6 +40,7 @@ def shared_site(stores, migrated_template, tmp_path_factory):
                 "billing": billing | {"description": "Invoices.", "allow": {"plan.tier": ["gold"]}},
                 "twin": {"tools": [DESK_TOOLS], "transfer_to": ["default"]},
                 "hooked": {"tools": [DESK_TOOLS, EXTENSIONS], "transfer_to": ["twin"]},
+                "hooked_signing": {"tools": [DESK_TOOLS, EXTENSIONS], "model": {"model": "claude-x"}},
                 "hooked_notes": {"tools": [EXTENSIONS], "graph": f"{EXTENSIONS}:notes"},
                 "example": {"graph": f"{EXAMPLE}:graph"},
             }
@@ -205,6 +206,12 @@ def test_hooks_shape_the_instructions_the_message_and_the_reply(user, model):
     assert "Once [card]" in model.requests[-1].text
     stored = everything_about(user) + model.requests[-1].text
     assert not any(words in stored for words in ("card is 4111", "Once 4111", "4111?", "Our margin", "The margin"))
+
+
+def test_held_text_is_not_exported_with_the_providers_signed_copy(user, model):
+    model.script(reply("The margin is", reasoning="Look first.", calls=[call("find_order", order_id="A")]))
+    assert user.say("t", "Where is A?", agent="hooked_signing").text == "Fine."
+    assert "The margin" not in everything_about(user)
 
 
 def test_a_hook_that_refuses_raises_or_hangs_fails_closed(server, user, model):
