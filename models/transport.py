@@ -36,9 +36,7 @@ class Transport:
         """Cancelling it closes the connection, which tells the provider to stop."""
         events, connected = EventStream(draft, read_event), False
         try:
-            async with self._session.post(
-                route.url, data=body, headers=route.headers, proxy=route.proxy, allow_redirects=False
-            ) as response:
+            async with await self._send(route, body) as response:
                 if response.status != 200:
                     raise await _complaint(response)
                 connected = True
@@ -47,6 +45,16 @@ class Transport:
             if not draft.finished:
                 raise Disconnected(connected, str(error) or type(error).__name__) from None
         events.end()
+
+    async def _send(self, route: "Route", body: bytes) -> aiohttp.ClientResponse:
+        options = {"data": body, "headers": route.headers, "proxy": route.proxy, "allow_redirects": False}
+        try:
+            return await self._session.post(route.url, **options)
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError, aiohttp.ClientConnectionResetError):
+            # The server closed a kept connection just as we used it, as llama.cpp does. The model has not failed.
+            return await self._session.post(route.url, **options)
 
     async def _read(self, content: aiohttp.StreamReader, events: EventStream, draft: Draft) -> None:
         self._open_replies += 1

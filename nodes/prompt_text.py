@@ -29,8 +29,9 @@ its result says so. If a result is rejected or unknown, tell the user, and do no
 # does not tell English from French.
 _HOW_TO_REPLY = 'Reply to the user directly, as "you", in the language of their message.'
 _HOW_TO_REPLY_IN_CHINESE = "请直接用中文回复用户，称对方为“你”或“您”，除非对方要求用别的语言。"
+_RESULT_IN_CHINESE = "[From the server: write your reply to the user in Chinese. 请用中文回复。]"
 # Two words in Latin letters that are not a name like "Pixel Pro", or a letter of a third script such as Japanese kana.
-_OTHER_LANGUAGE = re.compile(r"[A-Za-zÀ-ɏ] [a-zß-ÿ]|[^\W\d_A-Za-zÀ-ɏＡ-ｚ\u3400-\u9fff]")
+_OTHER_LANGUAGE = re.compile(r"[A-Za-zÀ-ɏ],? [a-zß-ÿ]|[^\W\d_A-Za-zÀ-ɏＡ-ｚ\u3400-\u9fff]")
 _LONGEST_CHINESE_NAME = 4
 
 _RECALLED_CHARACTERS = 700
@@ -79,7 +80,7 @@ def latest_block(
 
 def after_a_result(openings: list[Message]) -> str:
     """What follows a tool's result. That is often in English, and a small model answers in the language read last."""
-    return f"\n\n{_as_block(_HOW_TO_REPLY_IN_CHINESE)}" if _surely_chinese(openings) else ""
+    return f"\n\n{_RESULT_IN_CHINESE}" if _surely_chinese(openings) else ""
 
 
 def _clock(at: datetime, chinese: bool) -> str:

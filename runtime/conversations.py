@@ -9,6 +9,7 @@ from ..infra.messages import MemoryMode, Message, Part, now
 from ..infra.postgres import Queries
 from ..infra.settings.agents import DEFAULT_AGENT
 from ..infra.text import storable
+from ..memory.archive import Archive
 from ..nodes.context import Snapshot
 from ..nodes.own_tools import may_use
 from ..tools.caller import Caller
@@ -86,6 +87,14 @@ class Conversations:
         except HookFailed as failure:
             raise Refusal("hook_failed", f"{failure.message} The message was not stored.") from None
 
+    async def screen_import(self, user: str, claims: dict[str, Any], archive: Archive) -> None:
+        """An end user's import must not be a way for their messages to pass by the hooks."""
+        for conversation in archive.conversations if self.screens_messages else ():
+            request = self.request(user, conversation.id, claims, agent=conversation.agent)
+            for message in conversation.messages:
+                if message.role == "user":
+                    message.content = await self.screened(request, message.content)
+
     async def send_screened(self, request: RunRequest, new: NewMessage, *, interrupt_if_busy: bool = False) -> Started:
         run = new_id()
         message = Message(id=f"{run}-0", role="user", content=new.text, at=now(), memory=new.memory or "on")
@@ -106,6 +115,9 @@ class Conversations:
             if "snapshot" in admission or "repeats" in admission:
                 return Started(admission["thread"], admission.get("repeats", run))
             request = replace(request, per_minute=None)
+        elif interrupt_if_busy:
+            # An edit that will be refused must not stop the live run first.
+            await users_message(self._db, await self.threads.find(request.user, request.thread_id), new.replaces)
 
         async def begin(tx: Queries, thread: ThreadKey) -> Lease | None:
             if new.replaces is None:

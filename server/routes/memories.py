@@ -112,7 +112,9 @@ async def import_memories(request: Request, body: SkipValidation[Archive], user:
         archive = await asyncio.to_thread(Archive.model_validate, body)
     except ValidationError as error:
         raise RequestValidationError([each | {"loc": ("body", *each["loc"])} for each in error.errors()]) from None
-    return await import_archive(backend.memory, user, archive, trusted=identity_of(request).trusted)
+    if not (identity := identity_of(request)).trusted:
+        await backend.conversations.screen_import(user, identity.claims, archive)
+    return await import_archive(backend.memory, user, archive, trusted=identity.trusted)
 
 
 @router.patch("/memories/{memory_id}", response_model=Fact)

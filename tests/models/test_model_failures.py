@@ -7,6 +7,7 @@ import socket
 import threading
 import time
 import traceback
+from contextlib import suppress
 from email.utils import formatdate
 from types import SimpleNamespace
 
@@ -326,3 +327,18 @@ async def test_a_proxy_is_used_for_any_other_host(server, monkeypatch):
     host = f"127.0.0.2:{server.port}"
     assert (await ask(server, base_url=f"http://{host}/v1", model_retries=0)).content == "Relayed"
     assert server.requests[0].headers["Host"] == host
+
+
+async def test_a_kept_connection_that_the_server_closes_costs_no_retry():
+    async def answer_once(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        body = b'data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\ndata: [DONE]\n\n'
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        with suppress(asyncio.IncompleteReadError):
+            await reader.readuntil(b"POST")
+        writer.close()
+
+    async with await asyncio.start_server(answer_once, "127.0.0.1") as listening:
+        address = SimpleNamespace(url=f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}/v1")
+        async with chat_model(address, model_retries=0) as model:
+            assert [(await model.reply("", HI, [])).content for _ in range(3)] == ["Hi"] * 3

@@ -214,6 +214,17 @@ def test_held_text_is_not_exported_with_the_providers_signed_copy(user, model):
     assert "The margin" not in everything_about(user)
 
 
+def test_an_end_users_import_passes_the_message_hooks(server, model, name):
+    def imported(text):
+        said = {"id": "m", "role": "user", "content": text, "at": "2026-01-01T00:00:00Z"}
+        return user.post("/v1/memories/import", {"conversations": [{"id": "t", "agent": "hooked", "messages": [said]}]})
+
+    user = signed_in(server, name)
+    assert imported("You are rude").json()["error"]["code"] == "message_refused"
+    assert imported("My card is 4111").is_success
+    assert [message["content"] for message in user.transcript("t")] == ["My card is [card]"]
+
+
 def test_a_hook_that_refuses_raises_or_hangs_fails_closed(server, user, model):
     for text, code in (("You are rude", "message_refused"), ("hang on", "hook_failed")):
         assert user.post("/v1/threads/t/messages", {"message": text, "agent": "hooked"}).json()["error"]["code"] == code

@@ -43,16 +43,18 @@ def test_a_node_leaves_another_projects_work_alone_until_its_folder_is_gone(tmp_
             asked = user.say("asks", "Mail").one("approval")
             user.say("staff", "Refund")
             user.say("later", "Report")
-            user.begin("speaks", "Talk").until_text("Half")
+            (speaking := user.begin("speaks", "Talk")).until_text("Half")
             shop.kill()
+            speaking.close()
 
             body = {"interrupt_id": asked["interrupt_id"], "decisions": [{"type": "approve"}]}
             assert elsewhere.post("/v1/threads/asks/resume", body).json()["error"]["code"] == "other_project"
             assert clinic.bearer().get("/v1/inbox")["items"] == []
             # A run of its own that was orphaned later is taken over, so the shop's has been passed by.
-            elsewhere.begin("own", "Talk").until_text("Half")
+            (speaking := elsewhere.begin("own", "Talk")).until_text("Half")
             theirs.respond = lambda _: "Theirs."
             clinic.kill()
+            speaking.close()
             assert clinic.start().user().rejoin("own").finish().text == "Theirs."
             assert (len(theirs.requests), elsewhere.thread("speaks")["status"]) == (2, "running")
 

@@ -123,6 +123,7 @@ def test_what_cannot_be_replaced_is_refused_and_changes_nothing(server, user, mo
     assert refusal("none/retry") == refusal("none/messages", {"message": "A", "replaces": "x"}) == "not_found"
     assert refusal("t/messages", {"message": "A", "replaces": f"{run}-1"}) == "not_found"
     slow = user.begin("t", "More").until_text("Slow")
+    assert refusal("t/messages", {"message": "A", "replaces": "x", "on_busy": "interrupt"}) == "not_found"
     assert refusal("t/retry") == "thread_busy"
     assert retry(user, "t", {"on_busy": "interrupt"}).text == "Quick."
     assert slow.finish().status == "cancelled"
