@@ -27,7 +27,9 @@ begin
 end $$;
 
 -- Have those of these messages read for facts that are the user's own remembered words, and have not been read.
-create function extract_messages(_user text, _thread bigint, _ids text[]) returns void language plpgsql as $$
+-- Here and in the trigger below, Postgres would plan anew for every turn, which costs more than the work.
+create function extract_messages(_user text, _thread bigint, _ids text[]) returns void language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
 begin
     update messages m set extraction = 'pending'
     where thread = _thread and id = any(_ids) and role = 'user' and extraction = 'skipped'
@@ -74,7 +76,8 @@ create trigger thread_deleted before delete on threads for each row execute func
 -- A turn can be forgotten while it runs, not least by the `forget` tool. What the agent stores in it afterwards is
 -- hidden too, and so is a reply that was built on a memory which has been forgotten since. A turn that waited for an
 -- operator also answers the turns that came meanwhile, so its reply is hidden with any of them.
-create function hide_with_its_turn() returns trigger language plpgsql as $$
+create function hide_with_its_turn() returns trigger language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
 begin
     new.hidden := exists (
         select from turns t where t.thread = new.thread and t.id >= new.turn and t.status <> 'replaced'

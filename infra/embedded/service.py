@@ -22,6 +22,7 @@ from typing import Any
 import psutil
 
 from ..errors import SetupError
+from ..scheduling import let_the_loop_go_on
 from ..settings.stores import MirrorSettings
 from .files import explained, is_locked, locked, make_private, short_path
 from .log import Log
@@ -133,6 +134,7 @@ class Service(ABC):
                 start_new_session=True,
                 **account,
             )
+        let_the_loop_go_on(self._child.pid)
         _wait_for(lambda: self.noted_pid() is not None or not self._alive(), STOP_SECONDS)
 
     def noted_pid(self) -> int | None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -62,7 +63,7 @@ class Matches(NamedTuple):
 def terms(text: str) -> list[str]:
     """Stems of words; for scripts without spaces, characters and pairs of characters."""
     text = unicodedata.normalize("NFKC", text).casefold()
-    found = _stems([word for word in _WORD.findall(text) if word not in _STOP_WORDS])
+    found = [_stem(word) for word in _WORD.findall(text) if word not in _STOP_WORDS]
     for run in _RUN.findall(text):
         found += [term for term in (*run, *map(str.__add__, run, run[1:])) if term not in _STOP_WORDS]
     return found
@@ -70,13 +71,13 @@ def terms(text: str) -> list[str]:
 
 def spellings(text: str) -> dict[str, str]:
     """The word behind each stem, to show to a person."""
-    words = _WORD.findall(text.casefold())
-    return dict(zip(_stems(words), words, strict=True))
+    return {_stem(word): word for word in _WORD.findall(text.casefold())}
 
 
-def _stems(words: list[str]) -> list[str]:
+@lru_cache(20_000)
+def _stem(word: str) -> str:
     # A stemmer is cheap to make, and unsafe to share between threads.
-    return Stemmer.Stemmer("english", 0).stemWords([_IRREGULAR.get(word, word) for word in words])
+    return Stemmer.Stemmer("english", 0).stemWord(_IRREGULAR.get(word, word))
 
 
 def content_words(text: str) -> str:

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
+from ...infra.scheduling import let_the_loop_go_on
 from ...infra.settings import Settings
 from .endpoint import EmbedderDown, EndpointEmbedder
 from .local import LocalEmbedder
@@ -24,5 +25,5 @@ async def open_embedder(settings: Settings) -> AsyncIterator[Embedder]:
             yield EndpointEmbedder(settings, session)
     else:
         encoder = await asyncio.to_thread(load_encoder, settings.embedding_model, settings.huggingface_mirror)
-        with ThreadPoolExecutor(1, "embedder") as thread:
+        with ThreadPoolExecutor(1, "embedder", let_the_loop_go_on) as thread:
             yield LocalEmbedder(encoder, thread)
