@@ -209,11 +209,11 @@ def _count_tokens(name: str, usage: Usage, attributes: dict[str, Any]) -> None:
     for direction in ("input", "output"):
         metrics.TOKENS.labels(name, direction).inc(usage[f"{direction}_tokens"])
         attributes[f"gen_ai.usage.{direction}_tokens"] = usage[f"{direction}_tokens"]
-    if cached := usage["cached_tokens"]:
-        metrics.CACHED_TOKENS.labels(name).inc(cached)
+    metrics.CACHED_TOKENS.labels(name).inc(cached := usage["cached_tokens"])
+    metrics.REASONING_TOKENS.labels(name).inc(reasoning := usage["reasoning_tokens"])
+    if cached:
         attributes["gen_ai.usage.cache_read.input_tokens"] = cached
-    if reasoning := usage["reasoning_tokens"]:
-        metrics.REASONING_TOKENS.labels(name).inc(reasoning)
+    if reasoning:
         attributes["gen_ai.usage.reasoning.output_tokens"] = reasoning
 
 

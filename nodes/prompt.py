@@ -57,7 +57,7 @@ class TurnPrompt:
         self.system, self.tools = _fixed_parts(context, brief)
         self.summary = self._summary(context.snapshot.summary)
         self.block = self._block(context, brief, known, turns)
-        self._after_a_result = after_a_result([turn[0] for turn in turns])
+        self._after_a_result = after_a_result([turn[0] for turn in turns]) if agent.settings.small_model else ""
 
         room = room_for_turns(context, brief)
         self.budget = window.earlier_budget(room if squeeze is None else squeeze, agent.settings.window_tokens)

@@ -77,6 +77,7 @@ class Llama(Service):
             "model": self.file.stem,
             "model_api_key": SecretStr(self.terms["key"]),
             "context_size": context_size,
+            "small_model": True,
         }
 
 

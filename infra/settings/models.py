@@ -115,6 +115,7 @@ class ModelSettings(BaseModel):
     max_reply_tokens: int | None = Field(
         default=None, ge=1, description="The longest reply in tokens, with its reasoning. Default: the provider's."
     )
+    small_model: bool = Field(default=False, description="Ask for Chinese again after each tool's result.")
     temperature: float | None = Field(default=None, ge=0, description="Sampling temperature. Default: the provider's.")
     extra_body: dict[str, Any] = Field(default={}, repr=False, description="Further fields for each model request.")
     fallback_model: str | ModelChoice | ModelObject | None = Field(

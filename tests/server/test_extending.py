@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jwt
 import pytest
+from support.manual import examples
 from support.remembering import extractor, fact
 from support.servers import Stream, wait_for
 from support.sites import DESK_TOOLS, open_site
@@ -29,6 +30,7 @@ def shared_site(stores, migrated_template, tmp_path_factory):
         (site.folder / "billing.md").write_text(
             "You do billing for {{claims.name}}, of the tier {{ claims.plan.tier }}."
         )
+        (site.folder / "manual.py").write_text(examples("graph.md")[0])
         billing = {"prompt": "billing.md", "tools": [DESK_TOOLS], "model": {"model": "b", "base_url": site.other.url}}
         site.settings |= {
             "handoff": True,
@@ -42,6 +44,7 @@ def shared_site(stores, migrated_template, tmp_path_factory):
                 "hooked": {"tools": [DESK_TOOLS, EXTENSIONS], "transfer_to": ["twin"]},
                 "hooked_signing": {"tools": [DESK_TOOLS, EXTENSIONS], "model": {"model": "claude-x"}},
                 "hooked_notes": {"tools": [EXTENSIONS], "graph": f"{EXTENSIONS}:notes"},
+                "manual": {"graph": "manual.py:graph"},
                 "example": {"graph": f"{EXAMPLE}:graph"},
             }
             | {
@@ -275,6 +278,14 @@ def test_without_memory_write_nothing_is_remembered(server, user, model, shared_
     wait_for(lambda: any("a cat" in each.text for each in model.structured_requests))
     wait_for(lambda: not shared_site.sql("select from procrastinate_jobs where task_name = 'remember_answer'"))
     assert "Oslo" not in user.post("/v1/memories/search", {"query": "Oslo"}).text + str(model.structured_requests)
+
+
+def test_the_manuals_graph_asks_for_an_order_once(user, model):
+    asked = user.say("t", "It is broken", agent="manual").one("approval")
+    answer = {"interrupt_id": asked["interrupt_id"], "value": "A1001"}
+    resumed = Stream(user.post("/v1/threads/t/resume", answer, stream=True)).finish()
+    assert list(resumed.texts.values()) == ["Thank you. I will look at order A1001.", "Fine."]
+    assert user.say("t", "And now?").status == "completed"
 
 
 def test_the_example_graph_asks_once_and_counts_on(user, model):

@@ -85,6 +85,14 @@ def test_an_approval_survives_a_crash_on_each_wire_and_the_cache_hits(site):
     assert (model.refused, model.stored) == ([], 0)
 
 
+def test_a_small_model_is_asked_for_chinese_after_each_result(site):
+    user, model = site.node(small_model=True).user(), site.model
+    model.script(call("find_order", order_id="7"), "已发货。", call("find_order", order_id="7"), "Shipped.")
+    user.say("zh", "我的订单到哪儿了？")
+    user.say("en", "Where is my order?")
+    assert ["中文" in model.requests[number].tool_results[0] for number in (1, 3)] == [True, False]
+
+
 def test_a_long_chat_on_a_server_that_cuts_prompts_in_silence(site):
     model = site.model
     model.truncate_at = 4096
