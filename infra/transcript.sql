@@ -31,8 +31,9 @@ end $$;
 -- Append a JSON array of messages in its order, and return the ids that the thread did not have yet.
 -- A message from the user or with news opens a turn, in its `memory` mode. Others join `_turn`, or else the latest.
 -- An import also gives `agent`, `replaced`, `hidden`, `extraction` and `turn`, the id of its turn's first message.
+-- A plan made while the tables were nearly empty would scan them for each message of a large import, hence the setting.
 create function append_messages(_thread bigint, _run text, _messages jsonb, _turn bigint default null)
-returns text[] language plpgsql as $$
+returns text[] language plpgsql set enable_seqscan = off as $$
 declare
     _message jsonb;
     _new text[] := '{}';
