@@ -161,3 +161,5 @@ def _paragraphs(document: Document) -> Iterator[str]:
                 yield f"{'#' * level} {heading}"
         headings, page = section.headings, section.page
         yield "\n".join(filter(None, [section.text, *map(row_text, section.rows)]))
+    # Unlike in the knowledge base, the file is its reader's own.
+    yield from (f"[Speaker notes of page {slide}]\n{text}" for slide, text in document.speaker_notes)

@@ -20,6 +20,7 @@ from ..infra.settings.knowledge import WEB_ADDRESS
 from ..models.embedder import Embedder
 from .chunks import chunks_of
 from .formats import EDITION, SUFFIXES, Document, DocumentReader, Section, Unreadable
+from .formats.document import listed
 from .formats.folders import address_in, document_name, documents_in
 from .keywords import Keywords
 from .search import Search
@@ -134,6 +135,8 @@ class Documents:
             document = await self._reader.read(suffix, data, wanted["encoding"])
         except Unreadable as error:
             raise Refusal("unreadable_document", f"{name}: {error}") from None
+        if slides := [slide for slide, _ in document.speaker_notes]:
+            document.warnings.append(f"Speaker notes were left out. Slides: {listed(slides)}.")
         about = {"origin": before["origin"] if same else origin, "size": len(data), "sha256": sha256}
         url = wanted["given_url"] or _own_url(document, wanted["folder_url"])
         return await self._store(name, document, about | wanted | {"url": url, "keep": not (same or replace)})

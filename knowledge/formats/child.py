@@ -32,7 +32,8 @@ def read(suffix: str, data: bytes, encoding: str | None) -> Document:
     texts = [section.all_text() for section in document.sections]
     if not any(character.isalnum() for text in texts for character in text):
         raise Unreadable(" ".join(["it is empty: it holds no text.", *document.warnings]))
-    check_length(sum(map(len, texts)) + sum(len(name) for section in document.sections for name in section.headings))
+    headings = [name for section in document.sections for name in section.headings]
+    check_length(sum(map(len, [*texts, *headings, *(text for _, text in document.speaker_notes)])))
     check_legible(document)
     return document
 
@@ -42,7 +43,7 @@ def _answer(request: Json, data: bytes) -> Json:
     sections = [
         [*start, [[list(map(list, cells)), alone] for cells, alone in rows]] for *start, rows in document.sections
     ]
-    return vars(document) | {"sections": sections}
+    return vars(document) | {"sections": sections, "speaker_notes": list(map(list, document.speaker_notes))}
 
 
 if __name__ == "__main__":

@@ -51,6 +51,8 @@ class Document:
     warnings: list[str] = field(default_factory=list)
     # The address that the file gives as its own. It may be relative.
     url: str | None = None
+    # Each with its slide's number. They were not written for the audience, so they are in no section.
+    speaker_notes: list[tuple[int, str]] = field(default_factory=list)
 
 
 def listed(places: Iterable[object]) -> str:

@@ -101,19 +101,21 @@ def _follows_lower_text(run: Element) -> bool:
 
 def read_pptx(data: bytes) -> Document:
     package, main = Package(data, "pptx"), "ppt/presentation.xml"
-    hidden, pictured = [], set()
+    hidden, pictured, notes = [], set(), []
     for number, entry in enumerate(package.part(main).findall("{*}sldIdLst/{*}sldId"), 1):
-        slide = package.part(package.target(main, entry) or "")
+        slide = package.part(name := package.target(main, entry) or "")
         if slide.get("show") in ("0", "false"):
             hidden.append(number)
             entry.getparent().remove(entry)
             continue
         if slide.find(".//{*}pic") is not None:
             pictured.add(number)
+        if text := _take_speaker_notes(package, name):
+            notes.append((number, text))
         for group in list(slide.iter("{*}spTree", "{*}grpSp")):
             _put_in_reading_order(group)
         _end_slide(slide.find("{*}cSld/{*}spTree"), number)
-    for name in (*package.names("ppt/slides/"), *package.names("ppt/notesSlides/")):
+    for name in package.names("ppt/slides/"):
         for run in package.part(name).iter(f"{_DRAWING}r"):
             if (style := run.find("{*}rPr")) is not None and (text := run.find("{*}t")) is not None:
                 shift = float(style.get("baseline", "0").rstrip("%"))
@@ -121,6 +123,7 @@ def read_pptx(data: bytes) -> Document:
                 plain = text.text or ""
                 text.text = symbols(font, plain) or (raised if shift > 0 else lowered if shift < 0 else str)(plain)
     document = _slides(package.converted())
+    document.speaker_notes = notes
     if pictured and not document.sections:
         raise Unreadable("its slides are pictures, without text. Run it through OCR first.")
     if wordless := sorted(pictured - {section.page for section in document.sections}):
@@ -128,6 +131,18 @@ def read_pptx(data: bytes) -> Document:
     if hidden:
         document.warnings.append(f"Hidden slides were left out: {listed(hidden)}.")
     return with_symbols_named(document)
+
+
+def _take_speaker_notes(package: Package, slide: str) -> str:
+    """Removes their text from the package, so that the converter cannot mix it with the slide's."""
+    lines = []
+    for notes in map(package.part, package.related(slide, "notesSlide")):
+        for paragraph in list(notes.iter(f"{_DRAWING}p")):
+            # Not its fields, which hold the slide's number or a date.
+            runs = paragraph.iterchildren("{*}r", "{*}br")
+            lines.append("".join(run.findtext("{*}t", "\n") for run in runs))
+            paragraph.clear()
+    return "\n".join(filter(str.strip, lines))
 
 
 def _put_in_reading_order(group: Element) -> None:
@@ -161,17 +176,13 @@ def _end_slide(shapes: Element, number: int) -> None:
 
 
 def _slides(converted: anydoc.Document) -> Document:
-    html, slides, page, ended = _Html(converted), dict[int, list[str]](), 0, True
+    html, slides = _Html(converted), dict[int, list[str]]()
     content: list[str] = []
     for block in converted.blocks:
         text = html.blocks([block])
         if end := re.search(rf"{_SLIDE_END}(\d+)", text):
-            page, ended = int(end[1]), True
-            slides[page], content = content, []
-        elif ended and page and block.kind == "block_quote":
-            slides[page].append(f"<p>Speaker notes:</p>{text}")
+            slides[int(end[1])], content = content, []
         else:
-            ended = False
             # The title names the whole slide, wherever its box comes in the order.
             content.insert(0 if block.kind == "heading" else len(content), text)
     document = Document("", [])

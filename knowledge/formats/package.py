@@ -7,6 +7,7 @@ each format's reader first rewrites those in the XML as plain characters.
 import io
 import posixpath
 import zipfile
+from collections.abc import Iterable
 from typing import Any, Literal
 
 import anydoc
@@ -48,14 +49,17 @@ class Package:
 
     def target(self, part: str, element: Element) -> str | None:
         """The part or the web address to which an element of `part` refers."""
-        folder, name = posixpath.split(part)
         wanted = next((value for key, value in element.items() if key.endswith("}id")), None)
-        for relation in self.part(f"{folder}/_rels/{name}.rels") if wanted else ():
-            if relation.get("Id") == wanted:
-                target = relation.get("Target")
-                external = relation.get("TargetMode") == "External"
-                return target if external else posixpath.normpath(posixpath.join(folder, target)).lstrip("/")
-        return None
+        return next((_target(part, each) for each in self._relations(part) if each.get("Id") == wanted), None)
+
+    def related(self, part: str, kind: str) -> list[str]:
+        """The parts of one kind that belong to `part`."""
+        targets = (_target(part, each) for each in self._relations(part) if each.get("Type", "").endswith(f"/{kind}"))
+        return [name for name in targets if self._parts.get(name)]
+
+    def _relations(self, part: str) -> Iterable[Element]:
+        name = "{}/_rels/{}.rels".format(*posixpath.split(part))
+        return self.part(name).iterfind("{*}Relationship") if name in self._parts else ()
 
     def converted(self) -> anydoc.Document:
         """The converter's blocks. Its Markdown would no longer say which cells are merged."""
@@ -68,6 +72,12 @@ class Package:
             return anydoc.to_document(packed.getvalue(), self._kind)
         except anydoc.ResourceLimitError:
             raise Unreadable("it is too large or too complex. Split it.") from None
+
+
+def _target(part: str, relation: Element) -> str:
+    if relation.get("TargetMode") == "External":
+        return relation.get("Target")
+    return posixpath.normpath(posixpath.join(posixpath.dirname(part), relation.get("Target"))).lstrip("/")
 
 
 def value(element: Element, name: str = "val") -> str | None:

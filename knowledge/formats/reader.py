@@ -14,4 +14,5 @@ class DocumentReader(Child):
             Section(headings, page, text, [Row(*row) for row in rows])
             for headings, page, text, rows in answer["sections"]
         ]
-        return Document(answer["title"], sections, answer["warnings"], answer["url"])
+        notes = [(slide, text) for slide, text in answer["speaker_notes"]]
+        return Document(answer["title"], sections, answer["warnings"], answer["url"], notes)

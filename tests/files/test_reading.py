@@ -10,7 +10,7 @@ import openpyxl
 import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageDraw
-from support.documents import docx
+from support.documents import docx, slide_with_notes
 from support.pictures import RED, is_near, is_upright, opened, phone_photo, saved, scene
 
 from scrubjay.files.reading import Reader, clean_name, name_to_save_as
@@ -161,3 +161,7 @@ def test_any_name_becomes_one_short_visible_line():
         name = clean_name("".join(chance.choices('a.发"/\\\r\n\0\u202e\ud800 \u2028', k=chance.choice([0, 3, 400]))))
         assert name and name.isprintable() and len(name) <= 150 and not set(name) & {"/", "\\"}
     assert clean_name("x" * 300 + ".pdf").endswith(".pdf")
+
+
+def test_the_speaker_notes_of_a_users_own_deck_are_read(read):
+    assert read("talk.pptx", slide_with_notes("Returns", "Smile.")).text.endswith("[Speaker notes of page 1]\nSmile.")

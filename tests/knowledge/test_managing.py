@@ -4,6 +4,7 @@ from pathlib import PurePosixPath
 
 import pytest
 from pydantic import ValidationError
+from support.documents import slide_with_notes
 
 from scrubjay.infra.errors import Refusal
 from scrubjay.infra.settings import Settings
@@ -118,3 +119,9 @@ async def test_what_earlier_readers_stored_is_read_again_in_its_encoding(documen
     await documents.mirror(folder)
     assert [each["outdated"] for each in await documents.documents(10)] == [True, False, False]
     assert not (await documents.put("b.md", b"Pans", replace=False))["outdated"]
+
+
+async def test_speaker_notes_are_left_out_with_a_warning(documents):
+    stored = await documents.put("talk.pptx", slide_with_notes("Returns", "Our margin is 60%."))
+    assert stored["warning"] == "Speaker notes were left out. Slides: 1."
+    assert [each["text"] for each in await documents.passages("talk.pptx", 10)] == ["Returns"]

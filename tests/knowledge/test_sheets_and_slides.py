@@ -183,11 +183,11 @@ def test_a_slides_boxes_are_read_by_their_places():
     assert [each.text for each in read(".pptx", saved(deck), None).sections] == [by_column, by_row, by_column]
 
 
-def test_a_deck_is_cited_by_slide_and_keeps_its_notes():
+def test_a_deck_is_cited_by_slide_and_its_notes_are_in_no_passage():
     deck = pptx.Presentation()
     first, hidden, untitled = (deck.slides.add_slide(deck.slide_layouts[layout]) for layout in (1, 1, 6))
     first.shapes.title.text, first.placeholders[1].text = "Returns", "Within 30 days"
-    first.notes_slide.notes_text_frame.text = "Knives are excepted."
+    first.notes_slide.notes_text_frame.text = "Never mention\nthe 60 days."
     hidden.shapes.title.text = "Next year's prices"
     hidden.element.set("show", "0")
     table = untitled.shapes.add_table(2, 3, 0, 0, 900, 900).table
@@ -200,12 +200,13 @@ def test_a_deck_is_cited_by_slide_and_keeps_its_notes():
     untitled.element.xpath("//a:r")[-1].get_or_add_rPr().set("baseline", "30000")
 
     assert passages_of(".pptx", saved(deck)) == [
-        "- Within 30 days\nSpeaker notes:\nKnives are excepted.",
+        "- Within 30 days",
         "Plan: Pro; Slow: Free; Fast: Free\n10³",
     ]
     document = read(".pptx", saved(deck), None)
     assert [(each.page, each.headings) for each in document.sections] == [(1, ["Returns"]), (3, []), (3, [])]
     assert (document.title, document.warnings) == ("Returns", ["Hidden slides were left out: 2."])
+    assert document.speaker_notes == [(1, "Never mention\nthe 60 days.")]
 
 
 def test_a_slide_that_is_only_a_picture_is_named():

@@ -5,6 +5,8 @@ import io
 import zipfile
 import zlib
 
+import pptx
+
 from scrubjay.knowledge.chunks import chunks_of
 from scrubjay.knowledge.formats.child import read
 
@@ -69,6 +71,14 @@ def docx(*blocks, picture=False, **parts):
     parts |= {"document": f"<w:body>{''.join(blocks)}</w:body>", "styles": styles}
     files = {f"word/{name}.xml": f"<w:{name} {space}>{xml}</w:{name}>" for name, xml in parts.items()}
     return zipped(files | ({"word/media/image1.png": b"\x89PNG"} if picture else {}))
+
+
+def slide_with_notes(title, notes):
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[0])
+    slide.shapes.title.text, slide.notes_slide.notes_text_frame.text = title, notes
+    deck.save(saved := io.BytesIO())
+    return saved.getvalue()
 
 
 def zipped(files):
