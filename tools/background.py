@@ -59,7 +59,7 @@ async def _run(db: Database, toolbox_of: Callable[[str], Toolbox], entry: ledger
         id = f"{entry['message_id']}-{entry['position']}"
         if isinstance(result := await admit(toolbox.gate, tool, entry["args"], caller, id), Outcome):
             return result
-    elif not tool.policy.idempotent and not tool.policy.read_only:
+    elif not tool.policy.repeatable:
         return ledger.INTERRUPTED
     context = caller.tool_context(str(entry["idempotency_key"]))
     return await toolbox.invoker.invoke(tool, entry["args"], context, partial(ledger.finish, toolbox.db, entry))

@@ -17,7 +17,7 @@ from .definition import Tool
 from .gate import Gate
 from .invocation import Invoker, Outcome
 from .policy import Level, PolicyResult
-from .reviews import CallReview, Decision, as_json, assess, edited_args, fingerprint, result_id
+from .reviews import CallReview, Decision, as_json, assess, edited_args, fingerprint, has_run, result_id
 
 
 def result_message(message: Message, position: int, outcome: Outcome, entry: ledger.Entry | None = None) -> Message:
@@ -127,8 +127,7 @@ class Step:
         fresh, entry = await ledger.begin(self.db, self.caller, action, None)
         if outcome := ledger.recorded(entry):
             return entry, outcome
-        repeatable = tool.policy.idempotent or tool.policy.read_only
-        if fresh or (repeatable and not entry["stop_requested"]):
+        if fresh or (tool.policy.repeatable and not entry["stop_requested"]):
             on_late = partial(ledger.finish, self.db, entry)
             outcome = await self.invoker.invoke(tool, args, self.caller.tool_context(entry["idempotency_key"]), on_late)
         return entry, await self._record(entry, outcome or ledger.INTERRUPTED)
@@ -156,6 +155,8 @@ class Step:
             args = edited_args(decision, tool.name) if decision.get("type") == "edit" else call["args"]
         except Refusal as error:
             return Outcome("error", f"Not executed: the arguments are invalid ({error}).")
+        if has_run(review, tool, args):
+            return Outcome("rejected", "Not executed again: the call as it was edited has already run.")
         judged = tool if with_check else replace(tool, checker=None)
         policy_result = await admit(self.gate, judged, args, self.caller, result_id(self.message, position))
         if isinstance(policy_result, Outcome):

@@ -27,6 +27,10 @@ class CarriedWrite(NamedTuple):
     versions: list[dict[str, Any]]
     outcome: Outcome
 
+    @property
+    def may_have_worked(self) -> bool:
+        return self.outcome.status in ("ok", "unknown")
+
 
 async def writes_carried(db: Queries, caller: Caller, tool: Tool) -> list[CarriedWrite]:
     """The calls of this tool that ran before the user's last message was retried or edited, newest first.
@@ -62,7 +66,8 @@ async def writes_carried(db: Queries, caller: Caller, tool: Tool) -> list[Carrie
 
 def repeat_of(writes: list[CarriedWrite], args: dict[str, Any]) -> str | None:
     """What the model is told if these arguments repeat one of the writes. One that plainly failed may run again."""
-    for versions, (status, content) in writes:
-        if args in versions and status in ("ok", "unknown"):
+    for write in writes:
+        if args in write.versions and write.may_have_worked:
+            status, content = write.outcome
             return f"Not executed again: this very call has already run, with status {status}. Its result:\n{content}"
     return None

@@ -62,6 +62,8 @@ class CallReview(TypedDict):
     timeout: NotRequired[float]
     request: NotRequired[dict[str, Any]]
     review_config: NotRequired[dict[str, Any]]
+    # Fingerprints of this tool's writes that ran before a retry or an edit of the message. No edit may repeat one.
+    already_ran: NotRequired[list[str]]
     # On refuse.
     status: NotRequired[ToolStatus]
     reason: NotRequired[str]
@@ -211,6 +213,9 @@ async def review_call(
             "allowed_scopes": scopes,
             "args_schema": tool.parameters,
         },
+        "already_ran": [
+            fingerprint(tool.name, each) for write in carried if write.may_have_worked for each in write.versions
+        ],
     }
 
 
@@ -229,6 +234,10 @@ def edited_args(decision: Decision, name: str) -> dict[str, Any]:
     if action.get("name", name) != name:
         raise Refusal("invalid_edit", f"An edit can change the arguments of {name}, but not the tool.")
     return action["args"]
+
+
+def has_run(review: CallReview, tool: Tool, args: dict[str, Any]) -> bool:
+    return fingerprint(tool.name, tool.with_defaults(args)) in review.get("already_ran", ())
 
 
 async def check_decision(
@@ -251,6 +260,8 @@ async def check_decision(
     args = edited_args(decision, name)
     if tool is None or not await gate.offers(tool, caller):
         raise Refusal("invalid_edit", f"{name} is not available now, so an edit cannot be checked.")
+    if has_run(review, tool, args):
+        raise Refusal("invalid_edit", f"{name} has already run with these arguments, so reject this call instead.")
     try:
         policy_result = await gate.judge(tool, args, caller)
     except HookFailed as error:

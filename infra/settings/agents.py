@@ -23,6 +23,7 @@ class AgentTable(BaseModel):
     description: str = ""
     prompt: Path | None = None
     tools: list[Path] = []
+    installed_tools: bool = False
     mcp_servers: dict[str, McpServer] = {}
     docs: Path | None = None
     docs_url: WebAddress | None = None

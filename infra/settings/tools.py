@@ -139,6 +139,11 @@ class Policy(_Table):
         return max((rule.period or 0 for rule in self.rules), default=0)
 
     @property
+    def repeatable(self) -> bool:
+        """Whether a call that a crash interrupted may run again."""
+        return self.idempotent or self.read_only
+
+    @property
     def only_looks(self) -> bool:
         """A background tool does more, since its result opens a turn."""
         return self.read_only and not self.background
@@ -174,6 +179,7 @@ class McpServer(_Table):
 
 class ToolSettings(BaseModel):
     tools: list[Path] = Field(default=[], description="A Python file of tools. Can be given more than once.")
+    installed_tools: bool = Field(default=True, description="Load the tools and hooks that installed packages offer.")
     mcp_servers: dict[str, McpServer] = Field(
         default={},
         validation_alias=AliasChoices("SCRUBJAY_MCP_SERVERS", "mcpServers"),

@@ -5,6 +5,7 @@ from psycopg.types.json import Jsonb
 from support.tool_bench import APPROVE, REJECT, call, edit
 
 from scrubjay import OutcomeUnknown, ToolError, tool
+from scrubjay.infra.errors import Refusal
 
 
 def payments(error=None, **options):
@@ -36,6 +37,20 @@ async def test_a_carried_write_is_not_run_again_as_proposed_or_as_edited(open_be
         assert "has already run, with status ok" in result["content"]
         assert result["content"].endswith("paid 7")
     assert paid == [7]
+
+
+async def test_another_call_cannot_be_edited_into_a_carried_write(open_bench):
+    paid, pay = payments()
+    bench = await open_bench(pay)
+    await carry(await (await bench.propose(call("pay", amount=10))).decide(APPROVE))
+    other = await bench.propose(call("pay", amount=11))
+    with pytest.raises(Refusal, match="already run"):
+        await other.decide(edit("pay", amount=10.0, currency="EUR"))
+    # As in Studio, where nothing checks a decision.
+    other.decisions = [edit("pay", amount=10)]
+    assert (await other.run())[0]["status"] == "rejected"
+    await bench.result(call("pay", amount=11), edit("pay", amount=12))
+    assert paid == [10, 12]
 
 
 @pytest.mark.parametrize(
