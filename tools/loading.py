@@ -18,6 +18,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..infra.errors import SetupError
+from ..infra.settings.tools import ToolSettings
 from .definition import Tool
 from .hook import kinds_of
 from .langchain import from_langchain, is_langchain_tool
@@ -57,10 +58,11 @@ async def _once(key: Any, open_it: Callable[[AsyncExitStack], Awaitable[Any]]) -
 
 
 async def load_tools(
-    paths: list[Path], stack: AsyncExitStack, redact: Redactor
+    settings: ToolSettings, stack: AsyncExitStack, redact: Redactor
 ) -> tuple[list[Tool], list[Callable[..., Any]]]:
     """The tools and the hooks of the files, then of the packages. Their lifespans stay open until `stack` closes."""
-    files, packages = await asyncio.to_thread(lambda: (_resolve(paths), entry_points(group=ENTRY_POINT_GROUP)))
+    files = await asyncio.to_thread(_resolve, settings.tools)
+    packages = await asyncio.to_thread(entry_points, group=ENTRY_POINT_GROUP) if settings.installed_tools else ()
     sources: list[tuple[str, Any]] = []
     for path in files:
         with _explained(str(path), redact):

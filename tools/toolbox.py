@@ -8,6 +8,7 @@ from typing import Any
 import structlog
 
 from ..infra.errors import SetupError
+from ..infra.loops import kept_running
 from ..infra.messages import Message
 from ..infra.postgres import Database, Queries
 from ..infra.settings.tools import McpServer, Policy, ToolSettings
@@ -152,7 +153,7 @@ async def open_toolbox(
     servers = await asyncio.to_thread(configured_servers, settings)
     redact = redactor(settings, servers)
     async with AsyncExitStack() as stack:
-        tools, hooks = await load_tools(settings.tools, stack, redact)
+        tools, hooks = await load_tools(settings, stack, redact)
         toolbox = Toolbox(settings, db, hooks, redact, remove_secrets)
         builtins = [configured(each, Policy(visitors=True)) for each in builtins]
         toolbox.offer("", [configured(each, settings.policy.get(each.name)) for each in (*builtins, *tools)])
@@ -177,11 +178,7 @@ async def _connected(
     from .mcp_client import McpConnection
 
     connections = [McpConnection(name, each, settings.policy, toolbox.offer, redact) for name, each in servers.items()]
-    tasks = [asyncio.create_task(connection.keep_connected()) for connection in connections]
-    try:
+    # The SDK needs a few seconds to stop a server on stdio that does not end by itself.
+    async with kept_running(*(connection.keep_connected for connection in connections), grace=10):
         await asyncio.gather(*(connection.wait_for_first_try() for connection in connections))
         yield
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks, timeout=10)

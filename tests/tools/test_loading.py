@@ -124,11 +124,15 @@ async def test_a_fault_is_one_line_with_its_file_and_line(open_bench, write):
         await open_bench(tools=["missing.py"])
 
 
-async def test_an_installed_package_offers_tools_by_an_entry_point(open_bench, write, monkeypatch):
+async def test_an_installed_package_offers_tools_by_an_entry_point(open_bench, make_settings, db, write, monkeypatch):
     monkeypatch.syspath_prepend(write("acme_tools.py", ONE_TOOL.format(name="acme")).parent)
     write("acme-1.0.dist-info/METADATA", "Name: acme\nVersion: 1.0\n")
     write("acme-1.0.dist-info/entry_points.txt", "[scrubjay.tools]\nacme = acme_tools\n")
     assert (await (await open_bench()).result(call("acme")))["content"] == "acme"
+    each = make_settings(agents={"guest": {}, "staff": {"installed_tools": True}}).of_each_agent()
+    for agent, names in (("guest", []), ("staff", ["acme"])):
+        async with open_toolbox(each[agent], db) as toolbox:
+            assert list(toolbox.tools) == names
 
 
 async def test_langchain_tools_are_writes_until_policy_says_otherwise(open_bench, write):
