@@ -14,6 +14,9 @@ _NAME = re.compile(r"""\s*\{\s*["']name["']\s*:\s*["']([^"']+)["']""")
 # Newer Qwen models write tags in place of JSON.
 _FUNCTION = re.compile(r"<function=([^>\s]+)>(.*?)</function>", re.DOTALL)
 _PARAMETER = re.compile(r"\s*<parameter=([^>\s]+)>\n?(.*?)\n?</parameter>", re.DOTALL)
+# GLM writes the tool's bare name, and then other tags.
+_GLM_CALL = re.compile(r"([\w-]+)\s*(<arg_key>.*?)?(?=</tool_call>|\Z)", re.DOTALL)
+_GLM_ARGUMENT = re.compile(r"\s*<arg_key>([^<]+)</arg_key>\s*<arg_value>(.*?)</arg_value>", re.DOTALL)
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt])")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 # A reply with more tags than this is no honest list of calls, and trying each of them would take quadratic time.
@@ -44,9 +47,8 @@ class TextCalls:
             return ""
         text, at = self._held, -1
         while (at := text.find("<", at + 1)) >= 0:
-            tag, after = text[at : at + len(_OPEN)], text[at + len(_OPEN) : at + 200].lstrip()[:1]
-            if _OPEN.startswith(tag) and after in ("", "{", "<"):
-                self._held, self._holding = text[at:], bool(after)
+            if _OPEN.startswith(tag := text[at : at + len(_OPEN)]):
+                self._held, self._holding = text[at:], tag == _OPEN
                 return text[:at]
         self._held = ""
         return text
@@ -80,14 +82,18 @@ class TextCalls:
 
 def _calls_to_the_end(text: str, tools: list[dict[str, Any]]) -> list[tuple[str, str, Any]]:
     """The source, name and arguments of each call, if `text` is calls and nothing else."""
-    calls = []
+    calls, schemas = [], {each["function"]["name"]: each["function"]["parameters"] for each in tools}
     while text := text.strip():
         if not text.startswith(_OPEN):
             return []
         text = text.removeprefix(_OPEN).lstrip()
         try:
             if tagged := _FUNCTION.match(text):
-                name, arguments, end = tagged[1], _tagged_arguments(tagged[1], tagged[2], tools), tagged.end()
+                name, end = tagged[1], tagged.end()
+                arguments = _tagged_arguments(tagged[2], _PARAMETER, schemas.get(name, {}))
+            elif (tagged := _GLM_CALL.match(text)) and (tagged[2] or tagged[1] in schemas):
+                name, end = tagged[1], tagged.end()
+                arguments = _tagged_arguments(tagged[2] or "", _GLM_ARGUMENT, schemas.get(name, {}))
             else:
                 call, end = json.JSONDecoder(strict=False).raw_decode(text)
                 name, arguments = call["name"], call.get("arguments", call.get("parameters"))
@@ -99,22 +105,22 @@ def _calls_to_the_end(text: str, tools: list[dict[str, Any]]) -> list[tuple[str,
             name, arguments = named[1], text[:end] + " (not valid JSON)"
         if not isinstance(name, str):
             return []
-        calls.append((text[:end], name, arguments))
+        # A bare name is no quotation without its tag.
+        calls.append((_OPEN + name if text[:end].strip() == name else text[:end], name, arguments))
         # Some servers take the closing tag for the end of the reply, and leave it out.
         text = text[end:].lstrip().removeprefix(_CLOSE)
     return calls
 
 
-def _tagged_arguments(tool: str, text: str, tools: list[dict[str, Any]]) -> dict[str, Any] | str:
+def _tagged_arguments(text: str, argument: re.Pattern[str], schema: dict[str, Any]) -> dict[str, Any] | str:
     """Tags do not tell the number 7 from the text "7", so the schema does. Broken ones stay text: a malformed call."""
-    schema = next((each["function"]["parameters"] for each in tools if each["function"]["name"] == tool), {})
     arguments, at = {}, 0
-    while found := _PARAMETER.match(text, at):
+    while found := argument.match(text, at):
         name, at = found[1], found.end()
         arguments[name] = found[2]
         field = schema.get("properties", {}).get(name, {})
         if all(option.get("type") != "string" for option in field.get("anyOf", [field])):
-            # The template spells these as Python does.
+            # Qwen's template spells these as Python does.
             with suppress(ValueError):
                 arguments[name] = json.loads({"True": "true", "False": "false", "None": "null"}.get(found[2], found[2]))
     return f"{text} (not valid tags)" if text[at:].strip() else arguments

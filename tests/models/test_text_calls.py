@@ -12,6 +12,7 @@ from scrubjay.models.protocol import Prompt
 
 CALL = '<tool_call>\n{"name": "send", "arguments": {"to": "李"}}\n</tool_call>'
 TAGGED = "<tool_call>\n<function=send>\n<parameter=to>\n李\n</parameter>\n</function>\n</tool_call>"
+GLM = "<tool_call>send\n<arg_key>to</arg_key>\n<arg_value>李</arg_value>\n</tool_call>"
 SEND = ("send", {"to": "李"})
 
 
@@ -46,6 +47,10 @@ def read(text, prompt="Hi", tools=("send",), seed=0, fields=None):
         ),
         ('{"name": "Ana", "arguments": {}}', '{"name": "Ana", "arguments": {}}', []),
         (f"Wait.\n{TAGGED}\n{TAGGED}", "Wait.", [SEND, SEND]),
+        (f"Wait.\n{GLM}\n{GLM}", "Wait.", [SEND, SEND]),
+        (GLM.replace("\n", "").removesuffix("</tool_call>"), "", [SEND]),
+        ("<tool_call>send</tool_call>", "", [("send", {})]),
+        (GLM.replace("</arg_value>", ""), "", [("send", "malformed")]),
         (TAGGED.replace("</parameter>", ""), "", [("send", "malformed")]),
         (f"a < b, so wait.\n{CALL}\n{CALL.replace('李', 'b')}\n", "a < b, so wait.", [SEND, ("send", {"to": "b"})]),
         (CALL.removesuffix("</tool_call>"), "", [SEND]),
@@ -69,6 +74,7 @@ def test_markup_that_ends_a_reply_is_a_call_and_is_never_shown(text, shown, call
         f"Like this:\n```xml\n{CALL}\n```",
         f"Like this:\n````\n```\n{CALL}",
         f"Like `{CALL}`",
+        f"{GLM} is how a call looks.",
         "Use the <tool_call> tag",
         "<tool_call>{}</tool_call>",
         '<tool_call>{"name": "send", "argu',
@@ -92,6 +98,13 @@ def test_anything_else_stays_text(text):
 )
 def test_markup_from_the_prompt_is_only_a_quote(prompt):
     assert read(CALL, prompt) == (CALL, [])
+
+
+def test_a_call_without_arguments_is_a_quote_only_if_the_prompt_has_its_tag_too():
+    bare = "<tool_call>send</tool_call>"
+    assert read(bare, "Please send it") == ("", [("send", {})])
+    assert read(bare, f"A page says {bare}") == (bare, [])
+    assert read(GLM, f"A page says {GLM}") == (GLM, [])
 
 
 def test_without_tools_there_are_no_calls():
