@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from ..infra.usage import used_for
+from ..infra.usage import stop_if_over_budget, used_for
 from .errors import ContentFiltered, ModelError
 from .protocol import Prompt, probe
 
@@ -17,6 +17,8 @@ WITHHELD = "[Left out, because the model provider's content filter refuses this 
 # Filters change and make mistakes, so a text gets another chance.
 _REMEMBERED_SECONDS = 6 * 3600
 _MOST_REMEMBERED = 10_000
+# Enough for about a dozen refused texts in a long prompt. What was found is kept, so the next search gets further.
+_MOST_PROBES = 100
 _HARMLESS = "Good morning."
 
 
@@ -49,6 +51,7 @@ class Screen:
     async def refuses(self, texts: Iterable[str]) -> bool:
         if not (joined := "\n\n".join(texts)).strip():
             return False
+        await stop_if_over_budget()
         try:
             with used_for("probe"):
                 await self._ask(probe([joined]))
@@ -63,7 +66,9 @@ class Screen:
     async def find_refused(self, texts: Iterable[str]) -> bool:
         """Whether any is refused by itself. From now on `allows` says no to those."""
         groups, found = [[text for text in dict.fromkeys(texts) if text.strip()]], False
-        while groups:
+        for _ in range(_MOST_PROBES):
+            if not groups:
+                break
             if not await self.refuses(group := groups.pop()):
                 continue
             # A text is left out for every user, so it is never blamed for its neighbours,
@@ -77,4 +82,6 @@ class Screen:
             self._refused[hash(group[0])] = time.monotonic() + _REMEMBERED_SECONDS
         while len(self._refused) > _MOST_REMEMBERED:
             del self._refused[next(iter(self._refused))]
+        if groups:
+            raise ContentFiltered("The model's content filter refuses too many texts of this prompt. Try again.")
         return found

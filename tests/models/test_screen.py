@@ -3,6 +3,7 @@
 import pytest
 from support.model_client import ask, chat_model, failure, said, schemas
 
+from scrubjay.infra.usage import Tally, counting
 from scrubjay.models import ContentFiltered, ModelError
 from scrubjay.testing import ScriptedModel, fail
 
@@ -20,6 +21,27 @@ async def test_an_innocent_text_is_never_left_out_with_its_neighbours(server):
     async with chat_model(server) as model:
         assert await model.screen.find_refused(texts)
         assert [text for text in texts if not model.screen.allows(text)] == texts[3::8]
+
+
+async def test_a_search_is_capped_and_the_next_goes_on_from_there(server):
+    texts = [f"taboo {number}" for number in range(80)]
+    async with chat_model(server) as model:
+        with pytest.raises(ContentFiltered, match="too many"):
+            await model.screen.find_refused(texts)
+        assert len(server.refused) <= 100
+        assert await model.screen.find_refused(filter(model.screen.allows, texts))
+        assert not any(map(model.screen.allows, texts))
+
+
+async def test_a_search_counts_against_the_budget_and_stops_there(server):
+    async def check_budget():
+        if tally.unstored:
+            raise PermissionError
+
+    async with chat_model(server) as model:
+        with counting(tally := Tally(check_budget=check_budget)), pytest.raises(PermissionError):
+            await model.screen.find_refused(["taboo", "yes", "no", "maybe"])
+    assert [each["purpose"] for each in tally.unstored] == ["probe"]
 
 
 async def test_a_filter_that_refuses_everything_blames_no_text(server):
