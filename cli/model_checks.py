@@ -146,7 +146,7 @@ async def _streaming(model: Model, agent: AgentText) -> str:
     )
     if len(pieces) < 2:
         raise SetupError("The reply came in one piece. Turn streaming on at the provider, and in any gateway between.")
-    return f"{model.name} sent {len(pieces)} pieces over the {model.main.manner.wire.name} API"
+    return f"{model.name} sent {len(pieces)} pieces over the {model.main.dialect.wire.name} API"
 
 
 async def _tool_calls(model: Model, agent: AgentText) -> str:
@@ -158,7 +158,7 @@ async def _tool_calls(model: Model, agent: AgentText) -> str:
     reply = await _with_tools(model, agent.system, messages, first)
     for batch in others:
         await _with_tools(model, agent.system, _asking("Hello"), batch)
-    if withheld := model.main.manner.withheld:
+    if withheld := model.main.dialect.withheld:
         raise SetupError(f"It refuses the schema of {', '.join(sorted(withheld))}, so that is withheld from it.")
     names = {tool["function"]["name"] for tool in first}
     if not any(call["name"] in names and "malformed" not in call for call in reply.tool_calls):

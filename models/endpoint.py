@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import math
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -28,16 +30,22 @@ log = structlog.get_logger()
 _DEFAULT_CONTEXT = 32_768
 # Refusals that another wire may not get.
 _WRONG_WIRE = {"model_not_found", "model_bad_request", "model_key_refused"}
+# A 5xx may mean that a gateway lacks an API, or only that it had a bad moment. So that API is tried again later.
+_RETRY_WIRE_SECONDS = 300
 
 
 @dataclass(frozen=True)
-class Manner:
+class Dialect:
     """How to speak to an endpoint."""
 
     wire: Wire
     quirks: frozenset[Quirk]
     # Tools whose schemas it refuses.
     withheld: frozenset[str] = frozenset()
+    # The APIs to try if this one is refused. There are none once it has worked.
+    other_apis: tuple[Api, ...] = ()
+    # When to go back to the first guess.
+    until: float = math.inf
 
 
 class Endpoint:
@@ -49,12 +57,12 @@ class Endpoint:
 
             model = load_model(choice.model)
             self._choice = choice = choice.model_copy(update={"model": model})
-            self.manner = Manner(LangChainWire(model), frozenset())
-            self._guesses: list[Api] = []
+            self.dialect = Dialect(LangChainWire(model), frozenset())
         else:
             self._choice = choice
-            first, *self._guesses = likely_apis(choice)
-            self.manner = Manner(open_wire(first, choice, transport), known_quirks(choice))
+            first, *others = likely_apis(choice)
+            self.dialect = Dialect(open_wire(first, choice, transport), known_quirks(choice), other_apis=tuple(others))
+        self._first_guess = self.dialect
         place = public_url(choice.base_url) if choice.base_url else type(choice.model).__name__
         self._origin = hashlib.sha256(f"{place} {choice.name}".encode()).hexdigest()[:12]
 
@@ -103,78 +111,82 @@ class Endpoint:
         count_call(self.name, await self._probe(prompt))
 
     async def _adapting(self, prompt: Prompt, listener: Listener | None) -> Attempt:
-        """Send the prompt, and again in another manner for as long as a refusal points to one."""
-        manner, guesses, errors = self.manner, list(self._guesses), list[ModelError]()
-        tried = {manner.wire.name}
+        """Send the prompt, and again in another dialect for as long as a refusal points to one."""
+        dialect = self.dialect if time.monotonic() < self.dialect.until else self._first_guess
+        guesses, tried, errors = list(dialect.other_apis), {dialect.wire.name}, list[ModelError]()
         while True:
-            history, request = self._request(prompt, manner)
+            history, request = self._request(prompt, dialect)
             attempt = Attempt(history, listener, self._settings, self.diagnosis)
             try:
-                complaint = await attempt.send(manner.wire, request)
+                complaint = await attempt.send(dialect.wire, request)
             except asyncio.CancelledError:
                 # The provider charges for a stopped reply too, but never says how much, so this is an estimate.
                 count_call(self.name, attempt.usage())
                 raise
             if complaint is None:
-                self._remember(manner)
+                self._remember(dialect)
                 return attempt
             # A tool's name, such as get_credit_balance, must not be read as the cause of the complaint.
             error = attempt.ended_by(self.diagnosis.explain(complaint, blamed_tool(complaint, history.tools)))
             if attempt.draft.spoke or error.code not in (*_WRONG_WIRE, "model_unavailable"):
                 raise error
             # Some gateways answer with a 5xx where they lack Anthropic's API.
-            wrong_wire = error.code in _WRONG_WIRE or manner.wire.name == "anthropic"
-            if names_responses(complaint) and self._may_switch(manner) and "responses" not in tried:
-                manner, errors = replace(manner, wire=open_wire("responses", self._choice, self._transport)), []
-            elif error.code != "model_key_refused" and (mended := self._mend(prompt, manner, request, complaint)):
-                manner = mended
+            wrong_wire = error.code in _WRONG_WIRE or dialect.wire.name == "anthropic"
+            if names_responses(complaint) and self._may_switch(dialect) and "responses" not in tried:
+                dialect, errors = replace(dialect, wire=open_wire("responses", self._choice, self._transport)), []
+            elif error.code != "model_key_refused" and (adapted := self._adapted(prompt, dialect, request, complaint)):
+                dialect = adapted
             elif wrong_wire and guesses and guesses[0] not in tried:
                 errors.append(error)
-                manner = replace(manner, wire=open_wire(guesses.pop(0), self._choice, self._transport))
+                until = time.monotonic() + _RETRY_WIRE_SECONDS if error.code == "model_unavailable" else math.inf
+                dialect = replace(dialect, wire=open_wire(guesses.pop(0), self._choice, self._transport), until=until)
             else:
                 # That a wire is not there says least about what is wrong.
                 raise next((each for each in errors if each.code != "model_not_found"), error)
-            tried.add(manner.wire.name)
+            tried.add(dialect.wire.name)
 
-    def _may_switch(self, manner: Manner) -> bool:
-        return manner.wire.name == "chat" and self._choice.model_api is None
+    def _may_switch(self, dialect: Dialect) -> bool:
+        return dialect.wire.name == "chat" and self._choice.model_api is None
 
-    def _request(self, prompt: Prompt, manner: Manner) -> tuple[History, Any]:
-        if manner.withheld:
-            tools = [tool for tool in prompt.tools if tool["function"]["name"] not in manner.withheld]
+    def _request(self, prompt: Prompt, dialect: Dialect) -> tuple[History, Any]:
+        if dialect.withheld:
+            tools = [tool for tool in prompt.tools if tool["function"]["name"] not in dialect.withheld]
             prompt = replace(prompt, tools=tools)
         history = history_for(
             prompt,
             origin=self._origin,
-            wire=manner.wire.name,
-            signed=Quirk.REFUSES_SIGNATURE not in manner.quirks,
-            kimi_ids=manner.wire.name == "chat" and "kimi" in self.name.lower(),
+            wire=dialect.wire.name,
+            signed=Quirk.REFUSES_SIGNATURE not in dialect.quirks,
+            kimi_ids=dialect.wire.name == "chat" and "kimi" in self.name.lower(),
+            short_ids=Quirk.SHORT_CALL_IDS in dialect.quirks,
         )
-        return history, manner.wire.request(history, manner.quirks)
+        return history, dialect.wire.request(history, dialect.quirks)
 
-    def _mend(self, prompt: Prompt, manner: Manner, refused: Any, complaint: Complaint) -> Manner | None:
+    def _adapted(self, prompt: Prompt, dialect: Dialect, refused: Any, complaint: Complaint) -> Dialect | None:
         """The first change that the complaint points to, and that makes a difference to this request."""
 
-        def changes() -> Iterator[Manner]:
-            offered = [tool for tool in prompt.tools if tool["function"]["name"] not in manner.withheld]
+        def changes() -> Iterator[Dialect]:
+            offered = [tool for tool in prompt.tools if tool["function"]["name"] not in dialect.withheld]
             # An endpoint that objects to one tool after another objects to something else.
-            if (tool := blamed_tool(complaint, offered)) and len(manner.withheld) < len(prompt.tools) // 2:
-                yield replace(manner, withheld=manner.withheld | {tool})
+            if (tool := blamed_tool(complaint, offered)) and len(dialect.withheld) < len(prompt.tools) // 2:
+                yield replace(dialect, withheld=dialect.withheld | {tool})
             for quirk in suspected_quirks(complaint):
-                yield replace(manner, quirks=manner.quirks | {quirk})
+                yield replace(dialect, quirks=dialect.quirks | {quirk})
 
         return next((changed for changed in changes() if self._request(prompt, changed)[1] != refused), None)
 
-    def _remember(self, worked: Manner) -> None:
+    def _remember(self, worked: Dialect) -> None:
         """Only what has worked is kept: a guess from one odd request must not degrade all later ones."""
-        self._guesses = []
-        known = self.manner
-        if worked is known:
+        known = self.dialect
+        if worked is known and not known.other_apis:
             return
+        if worked.wire.name != known.wire.name:
+            # What one API has refused says nothing about another.
+            known = replace(known, quirks=frozenset(), withheld=frozenset())
         quirks = worked.quirks - known.quirks - {Quirk.REFUSES_SIGNATURE}
         if quirks or worked.wire.name != known.wire.name:
             names = sorted(quirk.name for quirk in quirks)
             log.info("Adapted to the model's endpoint", model=self.name, api=worked.wire.name, quirks=names)
         for tool in worked.withheld - known.withheld:
             log.warning("The model refuses this tool's schema, so the tool is withheld", model=self.name, tool=tool)
-        self.manner = Manner(worked.wire, known.quirks | quirks, known.withheld | worked.withheld)
+        self.dialect = Dialect(worked.wire, known.quirks | quirks, known.withheld | worked.withheld, until=worked.until)

@@ -71,10 +71,12 @@ class History:
         yield digest.hexdigest()[:32]
 
 
-def history_for(prompt: Prompt, *, origin: str, wire: str, signed: bool, kimi_ids: bool) -> History:
+def history_for(
+    prompt: Prompt, *, origin: str, wire: str, signed: bool, kimi_ids: bool, short_ids: bool = False
+) -> History:
     """`origin` names the endpoint and its model. Without `signed`, no signed reasoning goes back at all."""
     history = History(prompt.system, [], prompt.tools, prompt.schema, wire)
-    entries, ids = history.entries, _CallIds(kimi_ids)
+    entries, ids = history.entries, _CallIds(kimi_ids, short_ids)
     for index, message in enumerate(prompt.messages):
         entry = _entry(message, origin, ids)
         if entry is None:
@@ -116,10 +118,15 @@ def _entry(message: Message, origin: str, ids: "_CallIds") -> Entry | None:
 
 
 class _CallIds:
-    """A provider gets its own ids back, unless they repeat. Kimi stops calling tools if it sees another form."""
+    """A provider gets its own ids back, unless they repeat.
 
-    def __init__(self, kimi: bool) -> None:
+    Another provider's ids are rewritten for Kimi, which stops calling tools if it sees another form, and for Mistral,
+    which refuses all but nine letters and digits.
+    """
+
+    def __init__(self, kimi: bool, short: bool) -> None:
         self._kimi = kimi
+        self._short = short
         self._sent: dict[str, str] = {}
         self._taken: set[str] = set()
 
@@ -130,6 +137,8 @@ class _CallIds:
             count = len(self._taken)
             while (chosen := f"functions.{name}:{count}") in self._taken:
                 count += 1
+        if self._short and not (len(chosen) == 9 and chosen.isalnum()):
+            chosen = hashlib.sha256(call["id"].encode()).hexdigest()[:9]
         self._taken.add(chosen)
         self._sent[call["id"]] = chosen
         return chosen

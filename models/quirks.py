@@ -31,6 +31,7 @@ class Quirk(Enum):
     NEEDS_SIGNATURE = r"missing.{0,20}thought.signature"
     NEEDS_REASONING = r"missing.{0,20}reasoning_content|reasoning_content.{0,60}(is missing|must be passed)"
     NO_REASONING = r"\breasoning(_content)?\b"
+    SHORT_CALL_IDS = r"tool call id.{0,100}length of 9"
     NO_SYSTEM_ROLE = r"system role (is )?not supported|developer instruction is not enabled"
     STRICT_ROLES = r"must alternate|unexpected role|first message must|no user query found"
 

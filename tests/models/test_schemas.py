@@ -147,3 +147,9 @@ async def test_the_bounds_of_a_64_bit_integer_as_javascript_rounds_them_do_not_s
 def test_what_the_original_allows_is_not_forbidden(schema, value):
     Draft202012Validator(schema).validate(value)
     Draft202012Validator(portable({"properties": {"a": schema}})).validate({"a": value})
+
+
+def test_an_empty_enum_is_dropped():
+    assert portable({"properties": {"size": {"type": "string", "enum": []}}})["properties"] == {
+        "size": {"type": "string"}
+    }

@@ -322,6 +322,31 @@ async def test_a_gateway_that_fails_on_anthropics_api_is_asked_over_chat_complet
     assert (await ask(server, model="claude-x", model_api_key="key", model_retries=0)).content == "Hello"
 
 
+@pytest.mark.parametrize(("status", "seconds", "later"), [(502, 0, "anthropic"), (502, 300, "chat"), (404, 0, "chat")])
+async def test_anthropics_api_is_tried_again_some_time_after_a_5xx(server, monkeypatch, status, seconds, later):
+    monkeypatch.setattr("scrubjay.models.endpoint._RETRY_WIRE_SECONDS", seconds)
+    server.script(fail(status), "One", "Two", "Three")
+    async with chat_model(server, model="claude-x", model_api_key="key") as model:
+        for _ in range(3):
+            await model.reply("", HI, [])
+    assert [request.api for request in server.requests] == ["anthropic", "chat", later, later]
+
+
+async def test_another_providers_call_ids_are_shortened_for_mistral(server):
+    def mistral(request):
+        if len(id := request.messages[-1]["tool_call_id"]) == 9:
+            return "Done"
+        return fail(400, f"Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9.")
+
+    server.script(call("send"))
+    server.respond = mistral
+    async with over(server, "chat") as model:
+        turn = after(await model.reply("", HI, TOOLS))
+    async with over(server, "chat", model="mistral-small") as model:
+        assert [(await model.reply("", turn, TOOLS)).content for _ in range(2)] == ["Done", "Done"]
+    assert len(server.requests) == 4
+
+
 @pytest.mark.parametrize(
     "ending",
     [
