@@ -7,6 +7,9 @@ from typing import Any
 HAN = re.compile("[\u4e00-\u9fff]")
 # Japanese has these beside the characters that it shares with Chinese.
 _KANA = re.compile("[ぁ-ゖァ-ヺ]{2}|[はをがに]")
+# Two words in Latin letters that are not a name like "Pixel Pro".
+_LATIN_PHRASE = re.compile("[A-Za-zÀ-ɏ],? [a-zß-ÿ]")
+_LONGEST_CHINESE_NAME = 4
 _CONTEXT_TAG = re.compile(r"<(?=\s*/?\s*context\b)", re.IGNORECASE)
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -34,10 +37,14 @@ def estimate_tokens(text: str) -> int:
 
 
 def writes_chinese(texts: Sequence[str]) -> bool:
-    """By the latest of a user's messages that tells. An "ok", an order number or an emoji does not."""
+    """The best guess, by the latest of a user's messages that tells. An "ok", an order number or an emoji does not."""
     for text in reversed(texts):
-        if HAN.search(text):
-            return not _KANA.search(text)
+        if first := HAN.search(text):
+            # As in "Who is 陈静 to me?".
+            only_a_name = (
+                _LATIN_PHRASE.search(text, 0, first.start()) and len(HAN.findall(text)) <= _LONGEST_CHINESE_NAME
+            )
+            return not (only_a_name or _KANA.search(text))
         if len(text.split(maxsplit=2)) > 2:
             break
     return False

@@ -15,6 +15,8 @@ from scrubjay.server.protocols.approval_text import Wording
         (["Please refund my order", "退款"], True),
         (["请退款", "In English, please", "ok"], False),
         (["Refund"], False),
+        (["Please send it to 陈静"], False),
+        (["我要 cancel my order"], True),
         (["注文を返金してください"], False),
     ],
 )
