@@ -181,7 +181,8 @@ def _from_yaml(path: Path, text: str) -> Iterator[tuple[Any, dict[Steps, int]]]:
             raise mistake(node, "YAML drops all that follows ` #`. Quote the text, or write a comment as `# …`.")
         if in_brackets and node.value[-1:].isdecimal() and re.match(r",\d{3}\b", rest):
             raise mistake(node, "a comma in a number splits it. Quote the number, or put a space after the comma.")
-        if in_brackets and re.search("[，、]", node.value):
+        # A field's value may be a Chinese sentence, unless what follows its comma reads like the next field.
+        if in_brackets and re.search("[，、]" if isinstance(steps[-1], int) else "[，、] *[a-z_]+[:：]", node.value):
             raise mistake(node, "only an ASCII comma separates items. Use one, or quote the text.")
         return Bare(node.value)
 

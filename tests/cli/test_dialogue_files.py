@@ -72,6 +72,7 @@ def test_only_json_without_turns_has_regular_expressions(read):
         (TURN + "expect: order #12", "line 4: YAML drops all that follows"),
         (TURN + "avoid: [1,000]", "a comma in a number"),
         (TURN + "avoid: [花生，芝麻]", "only an ASCII comma"),
+        (TURN + "not_calls: {refund: {order_id: A1，amount：5}}", "only an ASCII comma"),
         (TURN + "avoid: !important news", "begins with `!`"),
         (TURN + "expect: Note: rice", "line 4: this is not valid YAML"),
         (TURN + "expect: {regex: '('}", "is not a regular expression"),
@@ -175,3 +176,8 @@ def test_the_language_of_a_reply(text, language):
 )
 def test_what_arguments_match(expected, same, different):
     assert [fits(expected, each) for each in same + different] == [True] * len(same) + [False] * len(different)
+
+
+def test_a_chinese_sentence_between_braces_needs_no_quotes(read):
+    [dialogue] = read("id: a\nturns: [{say: 你好，我想退款, expect: 好}]")
+    assert dialogue.turns[0].say == "你好，我想退款"
