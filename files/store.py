@@ -68,7 +68,7 @@ class Files:
         self._db = db
         self._settings = settings
         self._reader = Reader()
-        self._turns = WeakValueDictionary[tuple[str, bool], asyncio.Lock]()
+        self._queues = WeakValueDictionary[tuple[str, bool], asyncio.Lock]()
         self._waiting_bytes = 0
 
     async def close(self) -> None:
@@ -102,7 +102,7 @@ class Files:
     async def add(self, user: str, upload: Upload) -> Attachment:
         """Read and store a file. Unless it is sent with a message within a day, it is deleted again."""
         name = clean_name(upload.name)
-        async with self._turn(user, upload):
+        async with self._queued(user, upload):
             contents = await self._reader.read(name, upload.data, upload.media_type, upload.encoding)
             return await self._insert(user, f"file-{secrets.token_hex(16)}", upload, contents, name)
 
@@ -112,7 +112,7 @@ class Files:
         """Store a file from an export. A document keeps its `text`, since reading it again would undo forgetting."""
         self.check_count(user, 1)
         name = clean_name(upload.name)
-        async with self._turn(user, upload):
+        async with self._queued(user, upload):
             contents = await self._reader.read_exported(name, upload.data, upload.media_type, text)
             if forgotten == "hidden":
                 contents, shown_name = replace(contents, text=""), FORGOTTEN
@@ -159,7 +159,7 @@ class Files:
         await self._db.execute("delete from files where expires_at < now()")
 
     @asynccontextmanager
-    async def _turn(self, user: str, upload: Upload) -> AsyncIterator[None]:
+    async def _queued(self, user: str, upload: Upload) -> AsyncIterator[None]:
         """A user's photos queue one at a time, as do their documents, so nobody waits behind all of somebody else's.
 
         Anybody can be many visitors, so they all count as one user, and cannot take all the room to wait.
@@ -170,7 +170,7 @@ class Files:
             raise Refusal("overloaded", "Too many files are being read. Try again shortly.", retry_after=5)
         self._waiting_bytes += size
         try:
-            async with self._turns.setdefault((who, is_picture(upload.data)), asyncio.Lock()):
+            async with self._queues.setdefault((who, is_picture(upload.data)), asyncio.Lock()):
                 yield
         finally:
             self._waiting_bytes -= size

@@ -51,7 +51,7 @@ def _closeness_by_words(coverage: float) -> float:
     return min(1.4 * coverage, 0.2 + 0.6 * coverage)
 
 
-def clearly_bearing(message: str, candidates: list[Candidate], chatter: float) -> list[Candidate]:
+def clearly_relevant(message: str, candidates: list[Candidate], chatter: float) -> list[Candidate]:
     """Of ranked candidates. `chatter` is the message's closeness to the nearest example of one that needs none."""
     if not candidates or candidates[0].score < LEAST_BEST:
         return []

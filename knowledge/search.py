@@ -13,7 +13,7 @@ from ..memory.recall.fusion import closeness, unrelated_cosine
 from ..models.embedder import Embedder, EmbedderDown
 from .chatter import CHATTER
 from .keywords import Keywords, WordMatch
-from .relevance import Candidate, clearly_bearing, ranked
+from .relevance import Candidate, clearly_relevant, ranked
 
 _CANDIDATES = 20
 _CHROMA_SECONDS = 2
@@ -56,7 +56,7 @@ class Passage:
 
 
 @dataclass(frozen=True)
-class _Yardsticks:
+class _Baselines:
     """What this embedder makes of unrelated texts, and of messages that need no document."""
 
     unrelated: float
@@ -69,7 +69,7 @@ class Search:
         self._embedder = embedder
         self._collection = collection
         self._keywords = keywords
-        self._measuring: asyncio.Task[_Yardsticks | None] | None = None
+        self._measuring: asyncio.Task[_Baselines | None] | None = None
         self._holding_writers = asyncio.Lock()
 
     async def __call__(self, query: str, limit: int) -> list[Passage]:
@@ -78,17 +78,17 @@ class Search:
         with suppress(EmbedderDown):
             # The query goes first, since it fails at once while an endpoint is down.
             vector = None if self._collection.down else await self._embedder.query(query)
-            if vector is not None and (yardsticks := await self._yardsticks(None)):
-                close = await self._nearest(vector, yardsticks, wanted, _CHROMA_SECONDS)
+            if vector is not None and (baselines := await self._baselines(None)):
+                close = await self._nearest(vector, baselines, wanted, _CHROMA_SECONDS)
         return [_passage(each.chunk, each.score) for each in (await self._candidates(query, close, wanted))[:limit]]
 
     async def bearing_on(self, message: str, vector: np.ndarray | None) -> list[Passage]:
         """Only the passages that clearly bear on a message, the best first. Without its vector, words decide."""
         close, chatter = {}, await self._likeness_to_chatter(vector)
-        if vector is not None and (yardsticks := await self._yardsticks(0)):
-            close = await self._nearest(vector, yardsticks, _CANDIDATES, _TURN_SECONDS)
+        if vector is not None and (baselines := await self._baselines(0)):
+            close = await self._nearest(vector, baselines, _CANDIDATES, _TURN_SECONDS)
         found = await self._candidates(message, close, _CANDIDATES, _TURN_SECONDS)
-        return [_passage(each.chunk, each.score) for each in clearly_bearing(message, found, chatter)]
+        return [_passage(each.chunk, each.score) for each in clearly_relevant(message, found, chatter)]
 
     async def is_chatter(self, vector: np.ndarray | None) -> bool:
         """Whether a message is like those that need no document, such as "Yes, do that"."""
@@ -127,7 +127,7 @@ class Search:
         return ranked(found["chunks"], close, words)
 
     async def _nearest(
-        self, vector: np.ndarray, yardsticks: _Yardsticks, limit: int, patience: float
+        self, vector: np.ndarray, baselines: _Baselines, limit: int, patience: float
     ) -> dict[int, float]:
         """Closeness by chunk id. Nothing during an outage, whose end `Knowledge` looks for in the background."""
         if self._collection.down:
@@ -137,15 +137,15 @@ class Search:
         except (ChromaDown, TimeoutError):
             self._collection.down = True
             return {}
-        close = closeness(np.array(list(cosines.values())), yardsticks.unrelated)
+        close = closeness(np.array(list(cosines.values())), baselines.unrelated)
         return dict(zip(map(int, cosines), close.tolist(), strict=True))
 
     async def _likeness_to_chatter(self, vector: np.ndarray | None) -> float:
-        if vector is None or not (yardsticks := await self._yardsticks(_MEASURING_SECONDS)):
+        if vector is None or not (baselines := await self._baselines(_MEASURING_SECONDS)):
             return 0
-        return float(closeness(yardsticks.chatter @ vector, yardsticks.unrelated).max())
+        return float(closeness(baselines.chatter @ vector, baselines.unrelated).max())
 
-    async def _yardsticks(self, patience: float | None) -> _Yardsticks | None:
+    async def _baselines(self, patience: float | None) -> _Baselines | None:
         """They are measured once. None until then."""
         if not self._measuring or (self._measuring.done() and not self._measuring.result()):
             self._measuring = asyncio.create_task(self._measure())
@@ -153,9 +153,9 @@ class Search:
             await asyncio.wait([self._measuring], timeout=patience)
         return self._measuring.result() if self._measuring.done() else None
 
-    async def _measure(self) -> _Yardsticks | None:
+    async def _measure(self) -> _Baselines | None:
         with suppress(EmbedderDown):
-            return _Yardsticks(await unrelated_cosine(self._embedder), await self._embedder.documents(CHATTER))
+            return _Baselines(await unrelated_cosine(self._embedder), await self._embedder.documents(CHATTER))
 
 
 def _passage(chunk: DictRow, score: float) -> Passage:

@@ -5,7 +5,6 @@ on any nodes, the later one always counts the earlier.
 """
 
 from decimal import Decimal
-from hashlib import sha256
 from typing import Any
 
 from ..infra.postgres import Queries
@@ -15,7 +14,7 @@ from .policy import EarlierCall, amounts_of
 
 _EARLIER = """
 select date_part('epoch', now() - at) as age, amounts from tallies
-where user_hash = %s and tool = %s and expires_at > now() and seq < coalesce(%s, seq + 1)
+where user_hash = user_hash(%s) and tool = %s and expires_at > now() and seq < coalesce(%s, seq + 1)
 """
 
 
@@ -28,12 +27,12 @@ async def earlier_calls(
     db: Queries, tool: Tool, values: dict[str, Any], caller: Caller, starting: str | None
 ) -> list[EarlierCall]:
     """`starting` is the id of the call's result, if the call is about to run. It is then counted, once."""
-    user, place = sha256(caller.user_id.encode()).digest(), None
+    user, place = caller.user_id, None
     if starting:
         # As text, since JSON's numbers would come back as floats.
         amounts = {path: str(amount) for path, amount in amounts_of(tool.policy, values).items()}
         entry = [user, tool.name, f"{caller.thread} {starting}", amounts, tool.policy.longest_period]
-        place = await db.value("select tally_call(%s, %s, %s, %s, %s)", entry)
+        place = await db.value("select tally_call(user_hash(%s), %s, %s, %s, %s)", entry)
     return [
         EarlierCall(row["age"], {path: Decimal(amount) for path, amount in row["amounts"].items()})
         for row in await db.rows(_EARLIER, [user, tool.name, place])
