@@ -109,12 +109,14 @@ def refuse_visitor(answer: dict[str, Any]) -> NoReturn:
     if answer["over"] == "gone":
         raise Refusal("unauthorized", "This visitor has been merged or erased, or has expired.")
     limit, (_, _, period) = answer["limit"], answer["limit"].partition("_per_")
-    who, table = (
-        ("This visitor has", "each_visitor") if answer["scope"] == "each" else ("Visitors have", "all_visitors")
-    )
+    reached = {
+        "each": "This visitor has reached the limit each_visitor",
+        "network": "Visitors from this network have used their share of the limit all_visitors",
+        "all": "Visitors have reached the limit all_visitors",
+    }[answer["scope"]]
     raise Refusal(
         "budget_exceeded" if period == "day" else "rate_limited",
-        f"{who} reached the limit {table}.{limit}. Try again later, or sign in.",
+        f"{reached}.{limit}. Try again later, or sign in.",
         retry_after=seconds_left_of(period) if period else 5,
     )
 

@@ -4,11 +4,13 @@ create function user_hash(_user text) returns bytea language sql immutable as $$
     select sha256(convert_to(_user, 'UTF8'))
 $$;
 
--- A visitor's tokens also count for all visitors together. Rows are pruned by `minute`, so it must not grow old.
+-- A visitor's tokens also count for their network and for all visitors. Rows are pruned by `minute`, so it must not
+-- grow old.
 create function spend_tokens(_user text, _tokens bigint) returns void language sql as $$
     insert into allowances as a
     select user_hash(who), now(), 0, (now() at time zone 'UTC')::date, _tokens
-    from (select _user union all select all_visitors() where is_visitor(_user)) charged(who)
+    from (select _user union all
+          select unnest(array[visitor_network(_user), all_visitors()]) where is_visitor(_user)) charged(who)
     on conflict (user_hash) do update
     set minute = case when a.minute < now() - interval '1 day' then now() else a.minute end,
         day = excluded.day, tokens = excluded.tokens + case when a.day = excluded.day then a.tokens else 0 end

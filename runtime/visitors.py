@@ -21,6 +21,10 @@ STREAM_LEASE = timedelta(seconds=45)
 async def store_limits(db: Database, settings: Settings) -> None:
     """For the SQL that enforces them. A node without visitors leaves theirs as another node has set them."""
     limits = {"each": dict(settings.each_visitor), "all": dict(settings.all_visitors), "days": settings.visitor_days}
+    limits["network"] = {
+        name: max(getattr(settings.each_visitor, name), int(most * settings.visitor_network_share))
+        for name, most in settings.all_visitors
+    }
     await db.execute(
         "update installation set daily_token_budget = %s, visitor_limits = coalesce(%s, visitor_limits)",
         [settings.daily_token_budget, limits if settings.visitors else None],
@@ -34,10 +38,10 @@ class Visitors:
         # All visitors are counted in the same rows. A crowd waits for them here, and not with the pool's connections.
         self._counting = asyncio.Semaphore(2)
 
-    async def create(self, address: str) -> str:
-        """A new visitor's id. `address` stands for the network that asks."""
-        user = VISITOR_PREFIX + secrets.token_hex(16)
-        await self._count("select new_visitor(%s, %s)", user, address)
+    async def create(self, network: str) -> str:
+        """A new visitor's id. It ends with a part of `network`, a keyed hash, which `visitor_network` in SQL reads."""
+        user = VISITOR_PREFIX + secrets.token_hex(12) + network[:8]
+        await self._count("select new_visitor(%s, %s)", user, network)
         return user
 
     async def visit(self, user: str, stored_bytes: int) -> None:

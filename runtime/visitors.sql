@@ -7,7 +7,12 @@ $$;
 -- The name under which the use of all visitors together is counted.
 create function all_visitors() returns text language sql immutable as $$ select 'visitor~' $$;
 
--- `_scope` is 'each' or 'all'.
+-- The same for those who got their tokens from one network. It is read from the id, so an erasure cannot shake it off.
+create function visitor_network(_user text) returns text language sql immutable as $$
+    select 'visitor~network ' || right(_user, 8)
+$$;
+
+-- `_scope` is 'each', 'network' or 'all'.
 create function visitor_limit(_scope text, _name text) returns bigint language sql stable as $$
     select (visitor_limits -> _scope ->> _name)::bigint from installation
 $$;
@@ -20,11 +25,11 @@ create function visitor_exists(_user text) returns boolean language sql stable a
     select exists (select from visitors where user_id = _user and active_at > visitors_expire_before())
 $$;
 
--- The refusal, if one visitor's use or that of all together is past the limit.
-create function past_limit(_name text, _each bigint, _all bigint) returns jsonb language sql stable as $$
+-- The refusal, if the use of one visitor, of their network or of all together is past its limit.
+create function past_limit(_name text, _each bigint, _network bigint, _all bigint) returns jsonb language sql stable as $$
     select jsonb_build_object('over', 'visitors', 'limit', _name, 'scope', scope)
-    from (values ('each', _each), ('all', _all)) use(scope, used)
-    where used > visitor_limit(scope, _name) order by scope desc limit 1
+    from (values (1, 'each', _each), (2, 'network', _network), (3, 'all', _all)) use(place, scope, used)
+    where used > visitor_limit(scope, _name) order by place limit 1
 $$;
 
 -- A limit's name ends with its period, as in `runs_per_day`.
@@ -40,17 +45,19 @@ $$;
 -- What is refused is not counted, so a visitor who keeps trying takes nothing from the others.
 create function use_limit(_who text, _name text, _amount bigint default 1) returns jsonb language plpgsql as $$
 declare
-    _refusal jsonb := past_limit(_name, add_count(_who, _name, _amount), add_count(all_visitors(), _name, _amount));
+    _refusal jsonb := past_limit(_name, add_count(_who, _name, _amount),
+                                 add_count(visitor_network(_who), _name, _amount),
+                                 add_count(all_visitors(), _name, _amount));
 begin
     if _refusal is not null then
-        perform add_count(_who, _name, -_amount), add_count(all_visitors(), _name, -_amount);
+        perform add_count(who, _name, -_amount) from unnest(array[_who, visitor_network(_who), all_visitors()]) who;
     end if;
     return _refusal;
 end $$;
 
-create function new_visitor(_user text, _address text) returns jsonb language plpgsql as $$
+create function new_visitor(_user text, _network text) returns jsonb language plpgsql as $$
 declare
-    _refusal jsonb := use_limit(_address, 'new_per_hour');
+    _refusal jsonb := use_limit(_network, 'new_per_hour');
 begin
     if _refusal is null then
         with made as (insert into users (id) values (_user) returning id) insert into visitors select id from made;
@@ -88,6 +95,13 @@ begin
     return case when _refusal is null and _bytes > 0 then use_limit(_user, 'bytes_per_day', _bytes) else _refusal end;
 end $$;
 
+-- For one more run or stream of `_user`'s. `_holders` has the visitor of each that exists.
+create function past_limit_at_once(_name text, _user text, _holders text[]) returns jsonb language sql stable as $$
+    select past_limit(_name, count(*) filter (where holder = _user),
+                      count(*) filter (where visitor_network(holder) = visitor_network(_user)), count(*))
+    from unnest(array_append(_holders, _user)) holder
+$$;
+
 -- A visitor's part of `admit`. `_counted` says that this request has been here before.
 create function admit_visitor(_user text, _thread bigint, _counted boolean) returns jsonb language plpgsql as $$
 declare
@@ -97,8 +111,7 @@ begin
     perform pg_advisory_xact_lock(hashtext('runs_at_once'));
     -- What a visitor writes to an operator calls no model.
     if thread_status(_thread) <> 'human' then
-        select coalesce(past_token_limit(_user),
-                        past_limit('runs_at_once', count(*) filter (where user_id = _user) + 1, count(*) + 1))
+        select coalesce(past_token_limit(_user), past_limit_at_once('runs_at_once', _user, array_agg(user_id)))
         into _refusal from runs r join threads t on t.id = r.thread
         where r.status = 'running' and is_visitor(user_id) and t.id is distinct from _thread;
     end if;
@@ -109,7 +122,8 @@ begin
 end $$;
 
 create function past_token_limit(_user text) returns jsonb language sql stable as $$
-    select past_limit('tokens_per_day', tokens_today(_user) + 1, tokens_today(all_visitors()) + 1)
+    select past_limit('tokens_per_day', tokens_today(_user) + 1, tokens_today(visitor_network(_user)) + 1,
+                      tokens_today(all_visitors()) + 1)
 $$;
 
 create function hold_stream(_user text, _id uuid, _for interval) returns jsonb language plpgsql as $$
@@ -122,7 +136,7 @@ begin
         return '{"over": "gone"}';
     end if;
     perform pg_advisory_xact_lock(hashtext('streams'));
-    select past_limit('streams', count(*) filter (where user_id = _user) + 1, count(*) + 1) into _refusal
+    select past_limit_at_once('streams', _user, array_agg(user_id)) into _refusal
     from visitor_streams where held_until > now();
     if _refusal is null then
         insert into visitor_streams values (_id, _user, now() + _for);

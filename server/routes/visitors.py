@@ -32,8 +32,8 @@ async def create_visitor(request: Request, response: Response, backend: TheBacke
 
 
 def network_of(host: str) -> str:
-    """One IPv6 subscriber has a whole /64 to choose addresses from."""
+    """One IPv6 subscriber may have a whole /48 to choose addresses from."""
     with suppress(ValueError):
         address = IPv6Address(host)
-        return str(address.ipv4_mapped or IPv6Network((int(address), 64), strict=False))
+        return str(address.ipv4_mapped or IPv6Network((int(address), 48), strict=False))
     return host

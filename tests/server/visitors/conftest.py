@@ -1,6 +1,8 @@
 """One site with visitors for each module here. The test of a limit lowers it in the database, where it is enforced."""
 
 import json
+from ipaddress import IPv4Address
+from itertools import count
 
 import pytest
 from support.sites import DESK_TOOLS, open_site
@@ -28,6 +30,7 @@ def stock_level(item: str) -> str:
     """Count an item in the warehouse."""
     return "7"
 '''
+_ADDRESSES = map(IPv4Address, count(int(IPv4Address("198.18.0.1"))))
 
 
 @pytest.fixture(scope="module")
@@ -63,10 +66,10 @@ def model(shared_site):
 
 @pytest.fixture
 def new_visitor(server):
-    """Makes a caller, with its `id` and `token`."""
+    """Makes a caller, with its `id` and `token`. By default, each comes from a network of its own."""
 
-    def make():
-        answer = server.http.post("/v1/visitors").json()
+    def make(address=None):
+        answer = server.http.post("/v1/visitors", headers={"X-Forwarded-For": address or str(next(_ADDRESSES))}).json()
         caller = server.bearer(answer["token"])
         caller.id, caller.token = answer["user_id"], answer["token"]
         return caller

@@ -140,12 +140,26 @@ def test_a_limit_holds_for_each_and_for_all_but_not_for_users(shared_site, limit
     limit("each")
 
 
+@pytest.mark.parametrize("name", ["runs_per_day", "tokens_per_day"])
+def test_new_tokens_get_one_network_no_more_than_its_share(shared_site, limit, new_visitor, model, name):
+    assert shared_site.sql("select visitor_limit('network', %s) * 10 = visitor_limit('all', %s)", name, name)[0][0]
+    limit("network", **{name: 1})
+    first = new_visitor("192.0.2.7")
+    assert first.say("t", "Hello").status == "completed"
+    first.request("DELETE", "/v1/me")
+
+    refusal = send(new_visitor("192.0.2.7"))
+
+    assert (refused_for(refusal), "this network" in refusal.text) == (f"all_visitors.{name}", True)
+    assert new_visitor("192.0.2.8").say("t", "Hello").status == "completed"
+
+
 def test_what_is_refused_is_not_counted(shared_site, limit, visitor):
     limit("each", bytes_per_day=10_000)
 
     assert refused_for(send(visitor, context={"page": "x" * 11_000})) == "each_visitor.bytes_per_day"
     assert send(visitor).status_code == 200
-    assert shared_site.sql("select used from visitor_counts where name = 'bytes_per_day'") == [(4000,), (4000,)]
+    assert shared_site.sql("select used from visitor_counts where name = 'bytes_per_day'") == [(4000,)] * 3
 
 
 def test_new_tokens_are_limited_by_network_and_in_all(shared_site, server, limit):
@@ -153,9 +167,9 @@ def test_new_tokens_are_limited_by_network_and_in_all(shared_site, server, limit
         return server.http.post("/v1/visitors", headers={"X-Forwarded-For": address})
 
     limit("each")
-    fill(shared_site, "new_per_hour", Authority(Settings(api_key=KEY)).pseudonym("2001:db8::/64"))
-    assert refused_for(ask("2001:db8::7")) == "each_visitor.new_per_hour"
-    assert ask("2001:db8:0:1::7").status_code == 200
+    fill(shared_site, "new_per_hour", Authority(Settings(api_key=KEY)).pseudonym("2001:db8::/48"))
+    assert refused_for(ask("2001:db8:0:1::7")) == "each_visitor.new_per_hour"
+    assert ask("2001:db8:1::7").status_code == 200
     fill(shared_site, "new_per_hour")
     assert refused_for(ask("192.0.2.1")) == "all_visitors.new_per_hour"
     assert network_of("::ffff:192.0.2.1") == "192.0.2.1"
@@ -269,12 +283,15 @@ def test_runs_at_once_are_limited_even_in_a_race(limit, new_visitor, user, model
 
 
 def test_held_streams_are_limited_and_a_closed_one_gives_its_place_back(shared_site, limit, new_visitor):
-    first, second, third = visitors = [new_visitor() for _ in range(3)]
+    first, neighbour, second, third = visitors = list(map(new_visitor, ["192.0.2.7", "192.0.2.7", None, None]))
     for each in visitors:
         each.say("t", "Hello")
     limit("each", streams=1)
+    limit("network", streams=1)
     limit("all", streams=2)
-    held = [first.rejoin("t", follow=True), second.rejoin("t", follow=True)]
+    held = [first.rejoin("t", follow=True)]
+    assert "this network" in neighbour.request("GET", "/v1/threads/t/events").text
+    held.append(second.rejoin("t", follow=True))
     ticket = first.post("/v1/threads/t/ticket").json()["ticket"]
 
     assert refused_for(first.http.get("/v1/threads/t/events", params={"ticket": ticket})) == "each_visitor.streams"
