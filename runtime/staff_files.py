@@ -2,14 +2,15 @@
 
 from .backend import Backend
 from .history import note_read
+from .inbox.items import IN_INBOX
 from .runner import OURS
 
-# The inbox shows a conversation whole. The history leaves out what is private, replaced or forgotten.
+_HAS_IT = "m.thread = t.id and m.details -> 'attachments' @> jsonb_build_array(jsonb_build_object('id', s.file))"
+# Staff may see a file where they may see its message. The history also leaves out one with something forgotten in it.
 _THREADS = f"""
-select t.id, exists (select from interrupts where thread = t.id and approver = 'operator') as in_inbox,
-       (select forgotten is null from files where id = s.file) and
-       exists (select from staff_messages where thread = t.id
-               and details -> 'attachments' @> jsonb_build_array(jsonb_build_object('id', s.file))) as in_history
+select t.id, exists (select from transcript m where {_HAS_IT} and {IN_INBOX}) as in_inbox,
+       (select forgotten is null from files where id = s.file)
+           and exists (select from staff_messages m where {_HAS_IT}) as in_history
 from thread_files s join threads t on t.id = s.thread where s.file = %(file)s and {OURS} order by t.id
 """
 

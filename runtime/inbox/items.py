@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 from typing import Any, Literal, LiteralString
 
 from psycopg.rows import DictRow
@@ -11,7 +10,6 @@ from ...infra.errors import not_found
 from ..history import reading
 from ..history.listing import Listing
 from ..runner import OURS, Runner
-from ..threads import Threads
 
 Status = Literal["open", "missed", "closed"]
 
@@ -45,8 +43,25 @@ _UNREAD = f"""{_WAITS} and coalesce(claimed_by = %(me)s, true) and t.user_id is 
 # An old item must not be a way to read all that its user has said since. Once this time has passed it is `archived`,
 # and shows no more of the earlier messages than the history would.
 _SHOWN_UNTIL = f"case when {_WAITS} then 'infinity' else coalesce(resolved_at, closed_at) + item_afterglow() end"
+# A user who asks for staff in a private turn means them to read the conversation, for as long as the request waits.
+# Any other item, and above all a takeover, must not be a way to read private turns.
+_HIDES_PRIVATE = f"""(
+    exists (select from turns where thread = i.thread and memory <> 'on' and status <> 'replaced')
+    and not ({_WAITS} and exists (select from turns where id = i.turn and memory <> 'on')))"""
+# Whether the item `i` shows the message `m`. A model's words after a private turn may repeat it, but those that made
+# the request are meant for staff, and so is all that is written while a person has the conversation.
+_SHOWS = f"""m.at <= {_SHOWN_UNTIL} and (
+    not {_HIDES_PRIVATE} or m.role = 'assistant' and m.details ?| '{{author,notice}}'
+    or exists (select from staff_messages where (thread, seq) = (m.thread, m.seq))
+    or {_WAITS} and (m.turn = i.turn
+                     or i.kind = 'handoff' and m.at between i.created_at and coalesce(i.closed_at, 'infinity')))"""
+# Whether an item of its thread shows the message `m`, archived or not.
+IN_INBOX = f"""exists (
+    select from interrupts i where i.thread = m.thread and i.approver = 'operator' and {_SHOWS}
+      and ({_SHOWN_UNTIL} >= now() or exists (select from staff_messages where (thread, seq) = (m.thread, m.seq))))"""
 _ITEMS = f"""
 select i.id, i.seq, i.kind, i.thread, t.user_id, t.name as thread_id, t.title, t.agent, t.updated_at, i.claimed_by,
+       {_HIDES_PRIVATE} as hides_private,
        i.created_at, i.expires_at, i.closed_at, i.missed_at, i.resolved_at, i.first_reply_at, i.names,
        coalesce(resolved_at, closed_at) as ended_at, coalesce(resolved_by, closed_by) as ended_by,
        item_status(closed_at, missed_at, resolved_at) as status, takes_replies(i) as takes_replies,
@@ -57,7 +72,7 @@ select i.id, i.seq, i.kind, i.thread, t.user_id, t.name as thread_id, t.title, t
        (select jsonb_build_object('id', m.id, 'author', coalesce(nullif(role, 'assistant'), m.details ->> 'author',
                                                                  'agent'), 'text', left(content, 200), 'at', at)
         from transcript m where m.thread = i.thread and role in ('user', 'assistant') and content <> ''
-          and not m.details ?| '{{notice,aside}}' and {_SHOWN_UNTIL} >= now()
+          and not m.details ?| '{{notice,aside}}' and {_SHOWN_UNTIL} >= now() and {_SHOWS}
         order by m.seq desc limit 1) as last_message,
        array(select jsonb_build_object(
                  'name', tool, 'args', coalesce(args, proposed_args), 'decision', decision, 'message', note,
@@ -69,8 +84,8 @@ select i.id, i.seq, i.kind, i.thread, t.user_id, t.name as thread_id, t.title, t
 """
 _SUMMARY = f"""
 with waiting as (
-    select i.id, i.seq, i.kind, t.user_id, t.title, item_status(closed_at, missed_at, resolved_at) as status,
-           {_UNREAD} as unread {_FROM} and {_WAITS})
+    select i.id, i.seq, i.kind, t.user_id, item_status(closed_at, missed_at, resolved_at) as status,
+           case when {_HIDES_PRIVATE} then '' else t.title end as title, {_UNREAD} as unread {_FROM} and {_WAITS})
 select count(*) filter (where status = 'open') as open, count(*) filter (where status = 'missed') as missed,
        count(*) filter (where unread) as unread,
        array(select to_jsonb(w) from waiting w where unread order by seq desc limit 20) as latest_unread
@@ -131,6 +146,18 @@ class Items:
         return [] if item["own"] else await self._db.rows(query, [item["thread"]])
 
     async def transcript(self, item: DictRow, limit: int, after: int | None = None, *, newest_first: bool) -> list[Any]:
+        if item["archived"]:
+            return await self._archived_transcript(item, limit, after, newest_first=newest_first)
+        order = "m.seq < %s order by m.seq desc" if newest_first else "m.seq > %s order by m.seq"
+        return await self._db.value(
+            f"""select array(select m.message from interrupts i join transcript m on m.thread = i.thread
+                             where i.id = %s and {_SHOWS} and {order} limit %s)""",
+            [item["id"], after or (reading.LAST if newest_first else 0), limit],
+        )
+
+    async def _archived_transcript(
+        self, item: DictRow, limit: int, after: int | None, *, newest_first: bool
+    ) -> list[Any]:
         first_withheld = await self._db.value(
             f"""select min(m.seq) from interrupts i join messages m on m.thread = i.thread
                 where i.id = %s and m.at > {_SHOWN_UNTIL}""",
@@ -138,8 +165,7 @@ class Items:
         )
         if first_withheld and newest_first:
             after = min(after or first_withheld, first_withheld)
-        read = partial(reading.transcript, self._db) if item["archived"] else Threads(self._runner).transcript
-        messages = await read(item["thread"], limit, after, newest_first=newest_first)
+        messages = await reading.transcript(self._db, item["thread"], limit, after, newest_first=newest_first)
         return [message for message in messages if not first_withheld or message["seq"] < first_withheld]
 
     def _parameters(self, staff: Staff) -> dict[str, Any]:
@@ -147,17 +173,18 @@ class Items:
 
     async def _rows(self, staff: Staff, condition: LiteralString, **values: Any) -> list[DictRow]:
         rows = await self._db.rows(f"{_ITEMS} and {condition}", self._parameters(staff) | values)
-        archived = [row["thread"] for row in rows if row["archived"]]
-        in_history = await Listing(self._db, self._runner.ours).rows(archived) if archived else {}
+        narrowed = [row["thread"] for row in rows if row["archived"] or row["hides_private"]]
+        in_history = await Listing(self._db, self._runner.ours).rows(narrowed) if narrowed else {}
         return [row | _who_and_how(row) | _still_shown(row, in_history.get(row["thread"])) for row in rows]
 
 
 def _still_shown(row: DictRow, in_history: DictRow | None) -> dict[str, Any]:
     """The history has no row for a thread that is wholly private."""
-    if not row["archived"]:
+    if not (row["archived"] or row["hides_private"]):
         return {"partial": False}
     title, is_partial = (in_history["title"], in_history["partial"]) if in_history else ("", True)
-    return {"title": title, "partial": is_partial, "reason": None if is_partial else row["reason"]}
+    hides_reason = is_partial and row["status"] == "closed"
+    return {"title": title, "partial": is_partial, "reason": None if hides_reason else row["reason"]}
 
 
 def _who_and_how(row: DictRow) -> dict[str, Any]:

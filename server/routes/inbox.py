@@ -113,14 +113,16 @@ async def get_inbox_item(item_id: str, staff: TheStaff, inbox: TheInbox, backend
     """Everything that a person needs to answer."""
     item, more = await inbox.items.one(staff, item_id), await inbox.items.background(item_id)
     messages = (await inbox.items.transcript(item, _HISTORY_SHOWN, newest_first=True))[::-1]
+    # What the agent wrote for staff may repeat a private turn, so it is shown only while they need it.
+    withheld = item["partial"] and item["status"] == "closed"
     return item | {
         "messages": await _shown(backend.db, item, messages),
         "notes": await inbox.items.notes(item),
         "steps": _steps(messages),
-        "plan": more["plan"] if item["status"] != "closed" else [],
+        "plan": more["plan"] if item["status"] != "closed" and not item["partial"] else [],
         "memories": more["memories"],
-        "suggested_reply": None if item["archived"] else suggested_reply(more["details"]),
-        "review": None if item["partial"] else more["details"].get("note"),
+        "suggested_reply": None if item["archived"] or withheld else suggested_reply(more["details"]),
+        "review": None if withheld else more["details"].get("note"),
         "current_item": more["current_item"],
         "handoff_timeout": backend.settings.handoff_timeout,
     }

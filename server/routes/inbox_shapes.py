@@ -47,7 +47,7 @@ class InboxItem(ItemOutline):
     last_message: LastMessage | None = Field(description="Null from an hour after it closed.")
     unread: bool = Field(description="It has news for the caller, and no colleague has claimed it.")
     own: bool = Field(description="It is the caller's own conversation, which a colleague must handle.")
-    partial: bool = Field(description="It closed over an hour ago, and its private or forgotten parts are not shown.")
+    partial: bool = Field(description="Private or forgotten parts of its conversation are not shown.")
     takes_replies: bool
     note_count: int
     claimed_by: str | None

@@ -5,6 +5,7 @@ import json
 import psycopg
 import pytest
 from support.desk import DRAFT, HAND_OVER, Desk, staff
+from support.pictures import upload
 from support.servers import Stream, wait_for
 
 from scrubjay.testing import call, reply
@@ -308,8 +309,9 @@ def test_an_old_item_shows_nothing_that_is_private_forgotten_or_secret(desk, use
     items = {private: "quokka", forgotten: "gazebo", secret: "Zx81plum"}
     for item, word in items.items():
         dana.post(f"{item}/reply", {"message": "One moment, please."})
-        dana.post(f"{item}/release")
         assert word in str(dana.get(item)["messages"])
+        dana.post(f"{item}/release")
+        assert (word in str(dana.get(item))) == (item != private)
         desk.backdate(item)
     said = user.post("/v1/memories/search", {"query": "gazebo"}).json()["items"]
     assert user.request("DELETE", f"/v1/memories/{next(m['id'] for m in said if 'gazebo' in m['text'])}").is_success
@@ -321,6 +323,31 @@ def test_an_old_item_shows_nothing_that_is_private_forgotten_or_secret(desk, use
     assert closed[0]["title"] == "My password is [secret removed]"
     for item, word in items.items():
         assert word not in str([closed, dana.get(item), dana.get(f"{item}/messages")])
+
+
+@pytest.mark.parametrize("way", ["handoff", "approval", "takeover"])
+def test_staff_who_were_not_asked_in_private_see_no_private_turn(desk, user, dana, name, model, way):
+    photo = upload(user)
+    model.script("Poor quokka.", "No quokka rides in a kettle.")
+    user.say("t", "My quokka is ill", memory="off", attachments=[photo["id"]])
+    user.say("t", "My kettle leaks", memory="on")
+    if way == "takeover":
+        dana.post("/v1/inbox", {"user_id": name, "thread_id": "t"})
+    else:
+        model.script(HAND_OVER if way == "handoff" else call("refund", amount=30))
+        user.say("t", "Help me", memory="on")
+    [item] = desk.listed("open")
+    model.respond = lambda _: "A walrus, you say."
+    user.say("t", "And my walrus", memory="off")
+
+    shown = dana.get(item)
+
+    assert "quokka" not in str([shown, dana.get(f"{item}/messages"), dana.get("/v1/inbox/summary")])
+    assert (shown["title"], shown["partial"]) == ("My kettle leaks", True)
+    assert dana.request("GET", f"/v1/files/{photo['id']}").status_code == 404
+    # In a handoff, the user is writing to a person.
+    assert ("walrus" in str(shown)) == (way != "approval")
+    assert [step["name"] for step in shown["steps"]] == (["refund"] if way == "approval" else [])
 
 
 def test_the_export_has_the_real_correction_and_the_draft_stays_until_then(desk, user, name, dana):

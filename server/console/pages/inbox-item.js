@@ -24,7 +24,8 @@ export function inboxItem(id, me, signal) {
   const decision = h("fieldset", { class: "deciding" });
   const promotions = new Map();
   const footer = [notes, ending, decision, suggestion];
-  const list = messageList({ transcript, userLabel: t("The user said:"), extra: promoteButton, footer });
+  const header = h("p", { class: "notice", hidden: true }, t("Private and forgotten parts are not shown."));
+  const list = messageList({ transcript, userLabel: t("The user said:"), extra: promoteButton, header, footer });
   const panel = sidePanel(t("Context"), context);
   const back = h("a", { class: "icon-button back", href: "#/inbox", "aria-label": t("Back") }, icon("back"));
   const bar = h("header", { class: "top-bar" }, back, heading, controls, panel.opener);
@@ -76,6 +77,7 @@ export function inboxItem(id, me, signal) {
     writing?.allowReply(mayReply);
     if (status !== "open") keepUnsentDecision();
     showHeading({ user_id, title });
+    header.hidden = !item.partial;
     const { claimed_by, claimed_name, current_item } = item;
     showControls({ kind, status, own, claimed_by, claimed_name, current_item });
     list.show(transcript.messages.filter(isForPeople), { waiting: status === "open" });

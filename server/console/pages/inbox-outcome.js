@@ -45,7 +45,6 @@ export function outcomeCard(item) {
     { class: missed ? "outcome missed" : "outcome", "aria-live": "polite" },
     h("header", null, h("h3", null, title), when(item.resolved_at ?? item.closed_at)),
     missed && h("p", null, advice),
-    item.partial && h("p", { class: "muted" }, t("Private and forgotten parts are not shown.")),
     [...item.actions, ...undecided.map(({ name, args }) => ({ name, args, status: "rejected" }))].map(actionLines),
     item.current_item && h("a", { href: `#/inbox/${item.current_item}` }, t("Go to this conversation's waiting item")),
   );
