@@ -96,3 +96,9 @@ async def cancel(agents: Agents, tx: Queries, thread: ThreadKey) -> None:
         run, results = new_id(), await withdraw(agents, tx, thread, approval, "cancel")
         stopped = await notice_for_thread(tx, thread.id, "stopped", run)
         await store_ended_run(tx, thread, run, ended("cancelled", [*results, {**stopped, "stopped": True}]))
+
+
+async def withdraw_all(agents: Agents, tx: Queries, thread: ThreadKey) -> None:
+    """Close every approval of the thread, so that the audit trail and the webhook say what became of each."""
+    await cancel(agents, tx, thread)
+    await parking.withdraw_from(agents, tx, thread, 0)

@@ -5,6 +5,7 @@ from typing import Any
 from psycopg.rows import DictRow
 
 from ..infra.errors import not_found
+from ..infra.messages import OUTSIDE_RUN
 from ..infra.postgres import Queries
 from ..memory import Memory
 from ..memory.recall import Recollection
@@ -28,13 +29,14 @@ where m.thread = %s and m.id = any(%s)
 _CLOSERS = ("superseded", "expiry", "cancel", "takeover", "withdrawn")
 
 # A client that marks nothing as read has had the agent's direct answers in its stream.
-_UNREAD = """
+_UNREAD = f"""
 select t.name as thread_id, unread.count
 from (select id, name, updated_at from threads where user_id = %s order by updated_at desc, id desc limit 50) t
 left join read_marks r on r.thread = t.id,
 lateral (
     select count(*) from transcript m
-    where m.thread = t.id and role = 'assistant' and content <> '' and run <> 'outside' and not details ? 'stopped'
+    where m.thread = t.id and role = 'assistant' and content <> '' and run <> '{OUTSIDE_RUN}'
+      and not details ? 'stopped'
       and m.seq > greatest(r.seq, (select max(seq) from messages where thread = t.id and role = 'user'), 0)
       and (r.seq is not null or details ->> 'author' = 'operator'
            or not exists (select from messages where turn = m.turn and role = 'user'))) unread

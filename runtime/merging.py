@@ -9,7 +9,7 @@ from ..infra.errors import Refusal
 from ..infra.postgres import Queries
 from ..memory.facts import writing_facts
 from ..memory.merging import merge_memory
-from . import approvals, parking
+from . import approvals
 from .admission import thread_busy
 from .lease import ThreadKey
 from .runner import Runner
@@ -17,7 +17,10 @@ from .signals import INBOX
 
 # Every table that names a user is in one of these three, which a test checks against the catalog. What hangs on a
 # thread follows it.
-MOVED_AS_THEY_ARE = ("actions", "erased_actions", "exchanges", "files", "notifications", "staff_reads", "threads")
+MOVED_AS_THEY_ARE = (
+    *("actions", "erased_actions", "exchanges", "files", "notifications", "outbox"),
+    *("staff_reads", "threads"),
+)
 MOVED_WITH_CHANGES = ("facts", "forgotten", "memories", "tallies")
 DROPPED = (
     *("allowances", "awaited_replies", "merges", "removed_memories", "standing_rules", "thread_labels"),
@@ -26,6 +29,10 @@ DROPPED = (
 
 _LIVE_RUNS = """
 select r.id, thread from runs r join threads t on t.id = r.thread where user_id = %s and status = 'running'
+"""
+# The reason is in merging.sql.
+_TO_WITHHOLD = """
+select unextracted_memories(%s) where exists (select from forgotten where user_id = %s and digest is not null)
 """
 _SECONDS_TO_FINISH = 3
 
@@ -83,7 +90,9 @@ class Merging:
             self._threads = [ThreadKey(row["id"], visitor, row["name"]) for row in rows]
             await self._close_approvals(tx)
             renamed = await self._rename_clashes(tx)
+            withheld = await tx.value(_TO_WITHHOLD, [visitor, user])
             merged = Merged(len(rows), await merge_memory(writer, visitor, lambda: self._move_rows(tx)), renamed)
+            await tx.execute("update memories set version = -1 where id = any(%s)", [withheld or []])
             await tx.execute("delete from users where id = %s", [visitor])
             await tx.execute("insert into merges values (user_hash(%s), %s, %s)", [visitor, user, asdict(merged)])
             return merged
@@ -96,10 +105,8 @@ class Merging:
 
     async def _close_approvals(self, tx: Queries) -> None:
         """What was asked for or allowed as a visitor must not run as the account. A handoff goes on."""
-        agents = self._runner.agents
         for thread in self._threads:
-            await approvals.cancel(agents, tx, thread)
-            await parking.withdraw_from(agents, tx, thread, 0)
+            await approvals.withdraw_all(self._runner.agents, tx, thread)
         await tx.execute(
             """update actions set status = 'rejected', result = 'Not executed: the visitor signed in before it began.'
                where user_id = %s and job = 'queued' and status is null""",

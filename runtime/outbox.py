@@ -11,16 +11,21 @@ from psycopg.rows import DictRow
 from ..infra.messages import Message
 from .runner import OURS, Runner
 
+# The thread of the row `o`, even if it has been deleted.
+_ITS_THREAD = """lateral (
+    select user_id, name, project, agent from threads where id = o.thread
+    union all select o.user_id, o.thread_name, o.project, o.agent where o.user_id is not null) t
+"""
 # Taking a row moves `due_at` on, so it comes round again by itself if its node dies.
 _TAKE = f"""
 with due as (
-    select o.thread, o.seq from outbox o join threads t on t.id = o.thread
+    select o.thread, o.seq, t.user_id, t.name from outbox o, {_ITS_THREAD}
     where due_at <= now() and (attempts > 0) = %(retries)s and {OURS}
     order by due_at limit %(limit)s for no key update of o skip locked)
 update outbox o set attempts = attempts + 1, due_at = now() + make_interval(secs => %(lease)s)
-from due join threads t on t.id = due.thread where (o.thread, o.seq) = (due.thread, due.seq)
+from due where (o.thread, o.seq) = (due.thread, due.seq)
 returning o.thread, o.seq, replace(o.id::text, '-', '') as id, type, subject, o.created_at, attempts, refusals,
-          date_part('epoch', now() - o.created_at) as age, user_id, name as thread_id, o.agent
+          date_part('epoch', now() - o.created_at) as age, due.user_id, due.name as thread_id, o.agent
 """
 _MESSAGE = """
 select message || case when masked is null then '{}'
@@ -29,14 +34,11 @@ from transcript where thread = %s and id = %s and not hidden
 """
 # The event holds the calls' arguments as they were asked, and forgetting masks only the transcript's copy of them.
 _APPROVAL = """
-select event, closed_at is null as pending, closed_by,
+select event, closed_at is null as pending,
        exists (select from messages m where m.thread = i.thread and m.turn = i.turn and (
            hidden or case when i.details ? 'question' then masked is not null
                           else m.id = i.details #>> '{message,id}'
-                               and masked -> 'tool_calls' <> m.details -> 'tool_calls' end)) as forgotten,
-       array(select decision from actions a
-             where a.thread = i.thread and message_id = i.details #>> '{message,id}'
-               and i.details -> 'calls' @> to_jsonb(position) order by position) as decisions
+                               and masked -> 'tool_calls' <> m.details -> 'tool_calls' end)) as forgotten
 from interrupts i where id = %s
 """
 # Nobody waits for a turn that has been taken back, for news that they never asked for, or for an outcome that the
@@ -48,13 +50,14 @@ select ending -> -1 from runs r where id = %s
   and not exists (select from messages where turn = r.turn and run = r.id and details ->> 'notice' = 'decided')
 """
 # One node that was started without the setting must not lose the others' messages, hence the wait.
-_UNSUBSCRIBE = """
+_UNSUBSCRIBE = f"""
 with ended as (
     delete from outbox_projects p where seen_at < now() - interval '10 minutes'
       and (project = %s or not exists (select from threads where project = p.project))
     returning project),
 emptied as (
-    delete from outbox o using threads t, ended where t.id = o.thread and coalesce(t.project = ended.project, true))
+    delete from outbox where (thread, seq) in (
+        select thread, seq from ended, outbox o, {_ITS_THREAD} where coalesce(t.project = ended.project, true)))
 select count(*) from ended
 """
 
@@ -124,6 +127,10 @@ class Outbox:
 
     async def approval(self, delivery: Delivery) -> DictRow | None:
         return await self._db.row(_APPROVAL, [delivery.subject])
+
+    async def closing(self, delivery: Delivery) -> dict[str, Any] | None:
+        query = "select coalesce(closing, closing_of(subject)) from outbox where thread = %s and seq = %s"
+        return await self._db.value(query, [delivery.thread, delivery.seq])
 
     async def failure(self, delivery: Delivery) -> Any:
         """The run's `error` event."""

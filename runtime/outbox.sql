@@ -49,6 +49,32 @@ create trigger outbox_closing after update of closed_at on interrupts for each r
 when (new.kind = 'approval' and old.closed_at is null and new.closed_at is not null)
 execute function queue_outgoing_row('approval.closed');
 
+-- The `approval` of an `approval.closed` delivery. An operator's id is not the user's to see.
+create function closing_of(_interrupt text) returns jsonb language sql stable as $$
+    select jsonb_build_object(
+        'interrupt_id', id, 'approver', approver, 'closed_by', split_part(closed_by, ':', 1),
+        'decisions', array(select decision from actions a
+                           where split_part(i.closed_by, ':', 1) in ('user', 'operator') and a.thread = i.thread
+                             and message_id = i.details #>> '{message,id}'
+                             and i.details -> 'calls' @> to_jsonb(position) order by position))
+    from interrupts i where id = _interrupt
+$$;
+
+-- A deleted thread's queue goes, except that a receiver must learn to take an approval's buttons away. The rows ahead
+-- of such a closing stay for the order's sake, and are skipped. Of a user who is being erased, nothing stays.
+create function keep_closings() returns trigger language plpgsql as $$
+begin
+    delete from outbox where thread = old.id and not (
+        exists (select from users where id = old.user_id)
+        and seq <= (select coalesce(max(seq), 0) from outbox where thread = old.id and type = 'approval.closed'));
+    update outbox set user_id = old.user_id, thread_name = old.name, project = old.project,
+                      closing = case when type = 'approval.closed' then closing_of(subject) end
+    where thread = old.id;
+    return old;
+end $$;
+
+create trigger keep_closings before delete on threads for each row execute function keep_closings();
+
 -- Every turn would pay for the first two triggers, so they are off until a project needs them.
 -- The timeout is under Postgres's wait for a deadlock: if a turn and this get in each other's way, this gives up.
 create function switch_outbox() returns void language plpgsql set lock_timeout = '200ms' as $$

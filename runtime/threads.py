@@ -8,8 +8,9 @@ from typing import Any
 from psycopg.rows import DictRow
 
 from ..infra.errors import not_found
-from ..infra.users import lock_user
 from ..memory.dependents import delete_thread
+from . import approvals
+from .admission import lock_thread
 from .history.own import search_own
 from .runner import Runner
 from .signals import INBOX, LEASES
@@ -85,8 +86,9 @@ class Threads:
 
     async def delete(self, user: str, thread: int) -> None:
         async with self._ending_runs(user, thread), self._db.transaction() as tx:
-            await lock_user(tx, user)
-            await delete_thread(tx, user, thread)
+            if locked := await lock_thread(tx, thread):
+                await approvals.withdraw_all(self._runner.agents, tx, locked)
+                await delete_thread(tx, locked.user, thread)
 
     async def erase_user(self, user: str) -> None:
         async with self._ending_runs(user, None):

@@ -140,8 +140,8 @@ async def _news(outbox: Outbox, delivery: Delivery) -> dict[str, Any] | None:
             approval = await outbox.approval(delivery)
             return approval and {"approval": _requested(approval)}
         case "approval.closed":
-            approval = await outbox.approval(delivery)
-            return approval and {"approval": _closed(approval)}
+            closing = await outbox.closing(delivery)
+            return closing and {"approval": closing}
         case "run.failed":
             failure = await outbox.failure(delivery)
             return failure and {"run_id": delivery.subject, "error": _visible(failure)}
@@ -163,14 +163,3 @@ def _requested(approval: DictRow) -> dict[str, Any]:
             "review_configs": [],
         }
     return shown
-
-
-def _closed(approval: DictRow) -> dict[str, Any]:
-    event, by = approval["event"], approval["closed_by"].partition(":")[0]  # an operator's id is not the user's to see
-    decisions = approval["decisions"] if by in ("user", "operator") else []
-    return {
-        "interrupt_id": event["interrupt_id"],
-        "approver": event["approver"],
-        "closed_by": by,
-        "decisions": decisions,
-    }

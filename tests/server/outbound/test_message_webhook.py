@@ -11,7 +11,7 @@ from support.tokens import token_for
 
 from scrubjay.testing import call, fail, reply
 
-QUEUED = "select o.* from outbox o join threads t on t.id = o.thread where user_id = %s"
+QUEUED = "select o.* from outbox o join threads t on t.id = o.thread where t.user_id = %s"
 
 
 @pytest.fixture
@@ -202,6 +202,24 @@ def test_a_deletion_empties_the_queue(pushing_site, user, name, model, stalled, 
     assert len(queued) == 2
     assert "private" not in str(queued)
     assert not pushing_site.sql("select 1 from outbox where thread = %s", queued[0][0])
+
+
+def test_a_deletion_closes_what_waits_and_says_so(user, name, model, receiver, operator, stalled, go):
+    model.script("Hold on.", call("refund", amount=30), call("send_email", to="a"))
+    user.say("t", "Hello")
+    asked = [user.say("t", text).one("approval")["interrupt_id"] for text in ("Refund me", "Mail a")]
+    stalled.wait()
+
+    user.request("DELETE", "/v1/threads/t").raise_for_status()
+    go.set()
+
+    _, *closed = pushed = receiver.taken(name, 3)
+    assert list(map(gist, pushed)) == ["Hold on.", "approval.closed", "approval.closed"]
+    assert {each["data"]["thread_id"] for each in closed} == {"t"}
+    closings = {each["data"]["approval"]["interrupt_id"]: each["data"]["approval"]["closed_by"] for each in closed}
+    assert closings == dict(zip(asked, ("withdrawn", "cancel"), strict=True))
+    trail = [(each["tool"], each["decided_by"]) for each in operator.get("/v1/audit", user_id=name)["items"]]
+    assert trail == [("refund", "withdrawn"), ("send_email", "cancel")]
 
 
 def test_a_killed_node_loses_nothing(pushing_site, server, user, name, model, receiver, stalled, go):

@@ -133,6 +133,31 @@ def test_the_accounts_facts_win_and_instructions_and_the_forgotten_stay_out(acco
     assert "Lives in Lisbon" in facts(account)
 
 
+def test_what_may_be_forgotten_is_not_recalled_before_the_extractor_has_read_it(account, visitor, model, go):
+    def found():
+        return str(account.post("/v1/memories/search", {"query": "diabetes Zephyr Brompton"}).json()["items"])
+
+    def slowly(request):
+        go.wait()
+        return extractor(DIABETES)(request)
+
+    account.say("a", "I have diabetes")
+    assert account.request("DELETE", f"/v1/memories/{facts(account)['Has diabetes']['id']}").status_code == 204
+    model.on_structured("Extraction", slowly)
+    model.script("I am sorry about your diabetes.")
+    visitor.say("v", "I have diabetes")
+    visitor.say("w", "My kettle is a Zephyr 900")
+    for text in ("I have diabetes now", "My bicycle is a Brompton"):
+        visitor.post("/v1/memories", {"text": text})
+
+    assert merge(account, visitor).status_code == 200
+
+    assert "diabetes" not in found()
+    go.set()
+    facts(account)
+    assert [word in found() for word in ("diabetes", "Zephyr", "Brompton")] == [False, True, True]
+
+
 def test_a_pin_carries_over_only_if_its_text_is_an_allergy(account, visitor):
     visitor.say("t", PEANUTS["quote"])
     allergy = f"/v1/memories/{facts(visitor)['Is allergic to peanuts']['id']}"
