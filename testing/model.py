@@ -31,6 +31,25 @@ class ScriptedModel:
 
     A chat request gets the next answer of the script or, once that is used up, what `respond` returns. If there is
     neither, or a rule raises, the request fails, and so does the `with` block when it ends.
+
+    Like a provider, it refuses malformed requests and reports cached tokens. Those rules come from the providers' docs,
+    SDKs and public error reports, and have not been compared with the live services.
+
+    Args:
+        port: A fixed port, in place of any free one.
+        name: The name in `/v1/models`.
+        api_key: Any other key gets 401.
+        context_size: A longer prompt gets an overflow error.
+        require_reasoning: On Chat Completions, tool calls must come back with `reasoning_content`.
+        alternate_roles: The user and the assistant must take turns.
+        unsupported: Request parameters, or types of `response_format`, that get 400.
+        keep_requests: False for long runs. Nothing is then recorded or cached, and a failed rule is only logged.
+        apis: The others of "chat", "responses" and "anthropic" get 404.
+        tools_need_responses: Like current GPT models, refuse tools on Chat Completions and name `/v1/responses`.
+        blocked: A prompt with one of these words gets DeepSeek's content filter error.
+        truncate_at: Like Ollama, drop the oldest messages of a longer prompt, with no error.
+        call_ids: With "kimi", ids look like `functions.recall:0`, and any other form is refused.
+        most_images: A prompt with more is refused. 0 is a model without vision.
     """
 
     def __init__(
@@ -59,7 +78,6 @@ class ScriptedModel:
         self.context_size = context_size
         self.require_reasoning = require_reasoning
         self.alternate_roles = alternate_roles
-        # Request parameters, or types of `response_format`, that get a 400.
         self.unsupported = unsupported
         self.keep_requests = keep_requests
         self.apis = apis
@@ -67,10 +85,10 @@ class ScriptedModel:
         self.blocked = blocked
         self.truncate_at = truncate_at
         self.call_ids = call_ids
-        # 0 for a model without vision.
         self.most_images = most_images
 
         self.respond: Callable[[Request], Answer | Awaitable[Answer]] | None = None
+        # From texts to their vectors, for `/v1/embeddings`.
         self.embed: Callable[[list[str]], Any] | None = None
         self.requests: list[Request] = []
         self.structured_requests: list[Request] = []

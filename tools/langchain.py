@@ -1,4 +1,8 @@
-"""LangChain's tools as ours. They say nothing of their effects, so each is a write until policy says otherwise."""
+"""LangChain's tools as ours. They say nothing of their effects, so each is a write until policy says otherwise.
+
+A tool finds the `ToolContext` in `runtime.context` and in `config["configurable"]["tool_context"]`. Its `runtime.state`
+is empty and its `runtime.store` is None. The thread's id in `configurable` is the graph's, and changes with each turn.
+"""
 
 import sys
 import warnings

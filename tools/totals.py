@@ -1,7 +1,8 @@
 """The user's earlier calls of a tool, for the rules that keep a total.
 
 A call that is about to run is entered first, and then judged by the entries before its own. So of two calls that race,
-on any nodes, the later one always counts the earlier.
+on any nodes, the later one always counts the earlier. Calls from before the tool had such a rule are not
+entered. Entries are kept under a hash of the user's id until their period ends, so that an erasure resets nothing.
 """
 
 from decimal import Decimal

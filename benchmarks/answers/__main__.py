@@ -3,6 +3,12 @@
     uv run python -m benchmarks.answers [--misses] [--no-headings]
 
 "Plain vectors" fills the same budget with the same chunks, by the same embedder's cosine with the last message.
+
+A model wrote the documents, 224 questions and 100 messages that need no document, and labelled each question with the
+text of its answer. The same model wrote the examples in knowledge/chatter.py. Thirty of the documents are manuals that
+differ only in their figures. The thresholds were chosen on the tuning half, but the places reserved for passages in the
+other language were added after both halves had been seen. Tokens are the server's own estimate, which runs high. Only
+the default embedder was measured.
 """
 
 import argparse

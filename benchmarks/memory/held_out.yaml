@@ -1,5 +1,10 @@
 # Memory dialogues to measure with. Tune nothing on them: tuning.yaml has others of the same kinds for that.
 # They are model-written and model-labelled. An id begins with the language and the kind.
+# They were written without sight of the extractor's prompt. The checks match words, so they can pass a clumsy fact or
+# miss an unusual wording. There are enough to catch a regression, and too few to rank models that are close.
+#
+# For the results in docs/evaluation.md, SmolLM3-3B's answers were capped at 1,500 tokens, recorded, and replayed
+# through the current checks on facts. The large model met a stricter version of those checks.
 
 - id: en-plain-sourdough
   sessions:
