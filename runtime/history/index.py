@@ -15,10 +15,12 @@ from psycopg.rows import DictRow
 from ...infra.postgres import Database
 from ...memory.secrets import REMOVED
 from .secrecy import BRIEF, without_secrets
+from .sizes import SIZE, STEP_BYTES, in_steps
 from .words import hashed, terms_of
 
-# The words of a query must stand within one such stretch of messages, which bounds the work of checking a match.
-SECTION_MESSAGES = 100
+# The words of a query must stand within one section of a thread, which bounds the work of checking a match. A section
+# ends when it has so many messages, or so much speech.
+SECTION_MESSAGES, SECTION_BYTES = 100, 300_000
 SECONDS_TO_WAIT = 2
 _BATCH = 100
 
@@ -33,17 +35,30 @@ select id, updated_at from threads
 where indexed_at is distinct from updated_at and {whose} and (updated_at, id) < (%(at)s, %(id)s)
 order by updated_at desc, id desc limit %(limit)s
 """
-# The last message that is indexed comes again, since it may have asked for a password.
+_LAST_SECTION = """
+    left join lateral (select * from conversation_words where thread = t.id order by first_seq desc limit 1) w on true
+"""
+_UNREAD = "from messages m where m.thread = t.id and m.seq > coalesce(w.last_seq, 0) order by m.seq limit %(most)s"
+_SIZES = f"""
+select t.id, (select coalesce(sum(size), 0) from (select {SIZE} as size {_UNREAD}) unread) as size
+from threads t {_LAST_SECTION} where t.id = any(%(threads)s)
+"""
+# The end of the last message that is indexed comes again, since it may have asked for a password.
 _NEW_MESSAGES = f"""
-select t.id as thread, t.xmin::text as version, w.first_seq, w.last_seq, w.messages, w.words, w.private_words,
-       w.secrets,
+select t.id as thread, t.xmin::text as version, w.first_seq, w.last_seq, w.messages, w.size, w.secrets,
+       case when w.size < %(full)s then w.words end as words,
+       case when w.size < %(full)s then w.private_words end as private_words,
+       (select right(content, 1000) from messages where (thread, seq) = (t.id, w.last_seq)) as previous,
        array(select {BRIEF} || jsonb_build_object(
                         'speech', {SPEECH},
                         'open', (select true from staff_messages where (thread, seq) = (m.thread, m.seq)))
-             from messages m where m.thread = t.id and m.seq >= coalesce(w.last_seq, 0)
-             order by m.seq limit %(most)s + 1) as new
-from threads t left join lateral (
-    select * from conversation_words where thread = t.id order by first_seq desc limit 1) w on true
+             from messages m where m.thread = t.id and m.seq between coalesce(w.last_seq, 0) + 1 and step.last_seq
+             order by m.seq) as new,
+       exists (select from messages where thread = t.id and seq > step.last_seq) as has_more
+from threads t {_LAST_SECTION}, lateral (
+    select max(seq) as last_seq
+    from (select m.seq, sum({SIZE}) over (order by m.seq rows unbounded preceding) - {SIZE} as before {_UNREAD}) unread
+    where before < %(step)s) step
 where t.id = any(%(threads)s)
 """
 # Two nodes may do the same work at once. They write in one order, and the one that has read further wins.
@@ -53,8 +68,8 @@ select r.* from jsonb_populate_recordset(null::conversation_words, %(batch)s -> 
 where r.thread = any(array(select id from threads where id = any(%(threads)s) for key share skip locked))
 order by thread, first_seq
 on conflict (thread, first_seq) do update
-set (last_seq, messages, words, private_words, secrets) =
-    (excluded.last_seq, excluded.messages, excluded.words, excluded.private_words, excluded.secrets)
+set (last_seq, messages, size, words, private_words, secrets) =
+    (excluded.last_seq, excluded.messages, excluded.size, excluded.words, excluded.private_words, excluded.secrets)
 where excluded.last_seq > w.last_seq
 returning thread
 """
@@ -86,7 +101,7 @@ async def catch_up(db: Database, seconds: float, user: str | None = None) -> boo
     query = _BEHIND.format(whose="user_id = %(user)s" if user else "true")
     position: dict[str, Any] = {"at": "infinity", "id": 0}
     while rows := await db.rows(query, position | {"user": user, "limit": _BATCH}):
-        if not await index_threads(db, [row["id"] for row in rows], deadline):
+        if await index_threads(db, [row["id"] for row in rows], deadline):
             return False
         if len(rows) < _BATCH:
             break
@@ -94,35 +109,44 @@ async def catch_up(db: Database, seconds: float, user: str | None = None) -> boo
     return True
 
 
-async def index_threads(db: Database, threads: Sequence[int], deadline: float = math.inf) -> bool:
-    """A section of each thread at a time. False if the deadline came first."""
-    while threads:
-        if time.monotonic() > deadline:
-            return False
-        rows = await db.rows(_NEW_MESSAGES, {"threads": list(threads), "most": SECTION_MESSAGES})
-        sections = await asyncio.to_thread(list, (section for row in rows for section in _sections(row)))
-        unstored = {section["thread"] for section in sections}
-        if sections:
-            stored = await db.rows(_STORE, {"batch": {"sections": sections}, "threads": list(unstored)})
-            unstored -= {row["thread"] for row in stored}
-        threads = [row["thread"] for row in rows if len(row["new"]) > SECTION_MESSAGES]
-        if done := [row for row in rows if len(row["new"]) <= SECTION_MESSAGES and row["thread"] not in unstored]:
-            await db.execute(_MARK, [[row["thread"] for row in done], [row["version"] for row in done]])
-    return True
+async def index_threads(db: Database, threads: Sequence[int], deadline: float = math.inf) -> set[int]:
+    """A section of each thread at a time. Returns those that the deadline has left unfinished."""
+    unfinished = set(threads)
+    while unfinished:
+        sizes = await db.rows(_SIZES, {"threads": list(unfinished), "most": SECTION_MESSAGES})
+        unfinished = {row["id"] for row in sizes}
+        for step in in_steps(sizes):
+            if time.monotonic() > deadline:
+                return unfinished
+            unfinished -= set(step) - await _index_step(db, step)
+    return unfinished
+
+
+async def _index_step(db: Database, threads: list[int]) -> set[int]:
+    """Returns those that have more messages."""
+    limits = {"most": SECTION_MESSAGES, "full": SECTION_BYTES, "step": STEP_BYTES}
+    rows = await db.rows(_NEW_MESSAGES, limits | {"threads": threads})
+    sections = await asyncio.to_thread(list, (section for row in rows for section in _sections(row)))
+    unstored = {section["thread"] for section in sections}
+    if sections:
+        stored = await db.rows(_STORE, {"batch": {"sections": sections}, "threads": list(unstored)})
+        unstored -= {row["thread"] for row in stored}
+    if done := [row for row in rows if not row["has_more"] and row["thread"] not in unstored]:
+        await db.execute(_MARK, [[row["thread"] for row in done], [row["version"] for row in done]])
+    return {row["thread"] for row in rows if row["has_more"]}
 
 
 def _sections(row: DictRow) -> list[dict[str, Any]]:
     """The rows of `conversation_words` that a thread's new messages add to or begin."""
     lists = ("words", "private_words", "secrets")
-    section = {name: row[name] for name in ("thread", "first_seq", "last_seq", "messages")}
+    section = {name: row[name] for name in ("thread", "first_seq", "last_seq", "messages", "size")}
     section |= {name: set(row[name] or ()) for name in lists}
     changed: dict[int, dict[str, Any]] = {}
-    for message, clean in zip(row["new"], without_secrets(row["new"]), strict=True):
-        if message["seq"] == row["last_seq"]:
-            continue
+    earlier = [{"seq": row["last_seq"], "content": row["previous"]}] if row["previous"] else []
+    for message, clean in zip(row["new"], without_secrets(row["new"], earlier), strict=True):
         previous = section["last_seq"] or message["seq"]
-        if section["messages"] in (None, SECTION_MESSAGES):
-            section = {"thread": row["thread"], "first_seq": message["seq"], "messages": 0}
+        if section["messages"] in (None, SECTION_MESSAGES) or section["size"] >= SECTION_BYTES:
+            section = {"thread": row["thread"], "first_seq": message["seq"], "messages": 0, "size": 0}
             section |= {name: set() for name in lists}
         changed[section["first_seq"]] = section
         section["last_seq"] = message["seq"]
@@ -130,6 +154,7 @@ def _sections(row: DictRow) -> list[dict[str, Any]]:
         if clean != message:
             section["secrets"] |= {previous, message["seq"]}
         if message["speech"]:
+            section["size"] += len(message["content"].encode())
             words = hashed(terms_of(message["content"]))
             section["private_words"] |= words
             if message["open"]:

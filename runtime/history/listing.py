@@ -9,11 +9,13 @@ from typing import Any, Literal, LiteralString
 from psycopg.rows import DictRow
 
 from ...infra.postgres import Database
+from ...memory.secrets import redact
 from ..admission import title_of
 from ..handoffs import TAKEOVER_REASON
 from ..runner import OURS
 from .index import SECONDS_TO_WAIT, SPEECH, index_threads
-from .secrecy import BRIEF, TELLING, without_secrets
+from .secrecy import BRIEF, TELLING, TELLING_SIZE, without_secrets
+from .sizes import in_steps
 
 Status = Literal["idle", "running", "waiting", "human", "resolved", "handed_off", "answered", "missed"]
 Position = tuple[datetime, int]
@@ -72,17 +74,25 @@ _CONDITIONS: dict[str, LiteralString] = {
                  where thread = t.id and (words @> %(words)s::integer[]) is true limit 1)""",
     "at": "(t.updated_at, t.id) < (%(at)s, %(id)s)",
 }
+# The message `m` that gives the thread `t` its title: the user's first, or else any that staff may read.
+_FIRST = f"""
+    left join lateral (
+        select seq, id, role, content, details from shown_messages where thread = t.id and seq = coalesce(
+            (select seq from staff_messages m where thread = t.id and {SPEECH} and role = 'user' order by seq limit 1),
+            (select seq from staff_messages m where thread = t.id and {SPEECH} order by seq limit 1))
+        limit 1) m on true
+"""
 _ROWS = f"""
 select t.id, t.user_id, t.name as thread_id, t.agent, t.began_at, t.updated_at, t.imported, t.resolved, t.handed_off,
        t.missed, t.inbound, thread_status(t.id) as status,
        array(select distinct rating from ratings where thread = t.id order by 1) as ratings,
        exists (select from unanswered_questions where thread = t.id) as unanswered,
-       {PARTIAL} as partial, {TELLING} as telling,
-       coalesce((select {BRIEF} from staff_messages m
-                 where m.thread = t.id and {SPEECH} and m.role = 'user' order by m.seq limit 1),
-                (select {BRIEF} from staff_messages m
-                 where m.thread = t.id and {SPEECH} order by m.seq limit 1)) as first
-from staff_conversations t where t.id = any(%s)
+       {PARTIAL} as partial, left(m.content, 600) as start,
+       nullif({TELLING_SIZE}, 0) + octet_length(m.content) as size
+from staff_conversations t {_FIRST} where t.id = any(%s)
+"""
+_WITH_SECRETS = f"""
+select t.id, {BRIEF} as first, {TELLING} as telling from unnest(%s::bigint[]) t (id) {_FIRST} where m.seq is not null
 """
 
 
@@ -112,12 +122,25 @@ class Listing:
         )
 
     async def rows(self, threads: list[int]) -> dict[int, DictRow]:
-        """What the list shows of each. Its title is the first message that staff may read."""
+        """What the list shows of each. Its title is the start of the first message that staff may read."""
         behind = "select array(select id from threads where id = any(%s) and indexed_at is distinct from updated_at)"
-        # The index knows which later messages show that the first one holds a secret.
-        await index_threads(self._db, await self._db.value(behind, [threads]), time.monotonic() + SECONDS_TO_WAIT)
+        deadline = time.monotonic() + SECONDS_TO_WAIT
+        # Only the index knows whether a later message shows that the first one holds a secret.
+        unindexed = await index_threads(self._db, await self._db.value(behind, [threads]), deadline)
         rows = await self._planned(_ROWS, [threads])
-        return await asyncio.to_thread(lambda: {row["id"]: row | {"title": _title(row)} for row in rows})
+        titles = await self._titles([row for row in rows if row["start"] and row["id"] not in unindexed])
+        return {
+            row["id"]: row | {"title": titles.get(row["id"], ""), "pending": row["id"] in unindexed} for row in rows
+        }
+
+    async def _titles(self, rows: list[DictRow]) -> dict[int, str]:
+        """Whole messages are read only for a thread that holds a secret. Only such a one has a `size`."""
+        plain = ((row["id"], title_of(redact(row["start"]))) for row in rows if not row["size"])
+        titles = await asyncio.to_thread(dict[int, str], plain)
+        for step in in_steps(row for row in rows if row["size"]):
+            whole = await self._planned(_WITH_SECRETS, [step])
+            await asyncio.to_thread(titles.update, ((row["id"], _title(row)) for row in whole))
+        return titles
 
     async def _planned(self, query: LiteralString, params: Any) -> list[DictRow]:
         async with self._db.transaction() as tx:
@@ -127,4 +150,4 @@ class Listing:
 
 
 def _title(row: DictRow) -> str:
-    return title_of(without_secrets([row["first"]], row["telling"])[0]["content"]) if row["first"] else ""
+    return title_of(without_secrets([row["first"]], row["telling"])[0]["content"])

@@ -11,9 +11,8 @@ from ...infra.postgres import Database
 from ...memory.secrets import REMOVED
 from ..runner import OURS
 from .index import index_threads
-from .secrecy import TELLING, Stored, without_secrets
-
-LAST = 2**63 - 1
+from .secrecy import TELLING, TELLING_SIZE, Stored, without_secrets
+from .sizes import LAST, in_steps
 
 # Of a row `m`. Forgetting does not reach the context that came with a message, and reasoning may quote anything.
 _MESSAGE = """
@@ -116,7 +115,10 @@ async def secrets_removed(db: Database, messages: dict[int, list[Stored]]) -> di
     """Some messages of each of these threads, in the same order."""
     # The index knows which messages, perhaps far from these, show something to be a secret.
     await index_threads(db, list(messages))
-    rows = await db.rows(f"select id, {TELLING} as telling from unnest(%s::bigint[]) t (id)", [list(messages)])
-    return await asyncio.to_thread(
-        lambda: {row["id"]: without_secrets(messages[row["id"]], row["telling"]) for row in rows}
-    )
+    clean: dict[int, list[Stored]] = {}
+    threads = "from unnest(%s::bigint[]) t (id)"
+    for step in in_steps(await db.rows(f"select id, {TELLING_SIZE} as size {threads}", [list(messages)])):
+        rows = await db.rows(f"select id, {TELLING} as telling {threads}", [step])
+        cleaned = ((row["id"], without_secrets(messages[row["id"]], row["telling"])) for row in rows)
+        await asyncio.to_thread(clean.update, cleaned)
+    return clean

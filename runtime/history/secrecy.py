@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, LiteralString
 
 from ...memory.secrets import REMOVED, redact_all
+from .sizes import SIZE
 
 # A message as `as_message` gives it, or at least its `seq`, `content` and `tool_calls`.
 Stored = dict[str, Any]
@@ -13,12 +14,14 @@ BRIEF: LiteralString = """
     jsonb_build_object('seq', m.seq, 'id', m.id, 'role', m.role, 'content', m.content,
                        'tool_calls', m.details -> 'tool_calls')
 """
-# The messages of the thread `t` that show something to be a secret, as they were written, even if they are private.
-TELLING: LiteralString = f"""
-    array(select {BRIEF} from messages m where m.thread = t.id and m.seq = any(array(
-              select unnest(secrets) from conversation_words where thread = t.id))
-          order by m.seq desc limit 200)
+_TELLING_ROWS = """
+    from messages m where m.thread = t.id and m.seq = any(array(
+        select unnest(secrets) from conversation_words where thread = t.id))
+    order by m.seq desc limit 200
 """
+# The messages of the thread `t` that show something to be a secret, as they were written, even if they are private.
+TELLING: LiteralString = f"array(select {BRIEF} {_TELLING_ROWS})"
+TELLING_SIZE: LiteralString = f"(select coalesce(sum(size), 0) from (select {SIZE} as size {_TELLING_ROWS}) telling)"
 
 
 def without_secrets(messages: Sequence[Stored], telling: Sequence[Stored] = ()) -> list[Stored]:

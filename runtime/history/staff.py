@@ -17,6 +17,7 @@ from .dialogue import as_dialogue
 from .listing import Filters, Listing, Position
 from .reads import What, note_read
 from .search import Found, Match, Search
+from .sizes import PAGE_BYTES, page_length
 
 _MOST_MESSAGES_SAVED = 2000
 
@@ -53,6 +54,7 @@ class History:
             found = Found([{"id": row["id"], "position": (row["updated_at"], row["id"])} for row in rows])
         shown = await self._listing.rows([row["id"] for row in found.rows])
         found.rows = [shown[row["id"]] | row for row in found.rows if row["id"] in shown]
+        found.pending |= any(row["pending"] for row in found.rows)
         # Anything may be typed as the name of an agent, and the trail keeps no free text.
         noted = replace(filters, user_id=None, agent=filters.agent if filters.agent in self._agents.by_name else None)
         listed = [row["id"] for row in found.rows[:limit]]
@@ -69,19 +71,23 @@ class History:
 
     async def transcript(
         self, operator: str, user: str, name: str, limit: int, after: int | None, *, newest_first: bool
-    ) -> list[Any]:
+    ) -> tuple[list[Any], int]:
+        """A page's messages, with one more if there are more, and the page's length."""
         thread = await self._open_thread(operator, "transcript", user, name)
-        messages = await reading.transcript(self._db, thread, limit, after, newest_first=newest_first)
+        length = await page_length(self._db, "staff_messages", thread, limit, after, newest_first=newest_first)
+        messages = await reading.transcript(self._db, thread, length + 1, after, newest_first=newest_first)
         messages = await with_ratings(self._db, thread, messages, for_staff=True)
         await reading.clean_fields(self._db, ((thread, message, "comment") for message in messages))
-        return messages
+        return messages, length
 
     async def dialogue(self, operator: str, user: str, name: str) -> tuple[str, str]:
         """Its id, which names neither the user nor the thread, and its YAML."""
         thread = await self._open_thread(operator, "dialogue", user, name)
-        messages = await reading.transcript(self._db, thread, _MOST_MESSAGES_SAVED + 1, None, newest_first=False)
-        if len(messages) > _MOST_MESSAGES_SAVED:
-            raise Refusal("invalid_request", f"A dialogue can have {_MOST_MESSAGES_SAVED:,} messages at most.")
+        length = await page_length(self._db, "staff_messages", thread, _MOST_MESSAGES_SAVED, None, newest_first=False)
+        messages = await reading.transcript(self._db, thread, length + 1, None, newest_first=False)
+        if len(messages) > length:
+            limits = f"{_MOST_MESSAGES_SAVED:,} messages and {PAGE_BYTES // 10**6} MB"
+            raise Refusal("invalid_request", f"A dialogue can have {limits} at most.")
         entries = await self._db.rows("select * from actions where thread = %s", [thread])
         decisions = {(entry["message_id"], entry["position"]): entry for entry in entries}
         tools = {name for agent in self._agents.by_name.values() for name in agent.toolbox.tools}

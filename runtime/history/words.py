@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import groupby, pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any
 
 from ...memory.recall.words import UNSPACED, WORD
@@ -18,6 +18,8 @@ from ...memory.vocabulary import FUNCTION_WORDS, chinese_words, fold
 _TOKEN = re.compile(f"([{UNSPACED}]+)|{WORD.pattern}(?:[-@._+/:]{WORD.pattern})*")
 _IDENTIFIER = re.compile(r"[\d@]")
 _SNIPPET_LENGTH, _BEFORE_THE_MATCH = 180, 30
+# A snippet is chosen among the first so many matches in its text.
+_MOST_MATCHES = 200
 
 # A term, with where it starts and ends in its text.
 Placed = tuple[str, int, int]
@@ -28,25 +30,47 @@ def _stem(word: str) -> str:
     return next(iter(stems(word)), word)
 
 
-def _placed(text: str) -> Iterator[Placed]:
-    for token in _TOKEN.finditer(fold(text)):
-        if run := token[1]:
-            for place, character in enumerate(run, token.start()):
-                yield character, place, place + 1
-            for place, pair in enumerate(map(str.__add__, run, run[1:]), token.start()):
-                yield pair, place, place + 2
-        elif token[0].isalnum():
-            yield _stem(token[0]), *token.span()
-        else:
-            parts = list(WORD.finditer(token.string, *token.span()))
-            yield from ((_stem(part[0]), *part.span()) for part in parts)
-            # The order of its parts tells anna@example.com from a text that has "Anna" and bo@example.com.
-            if _IDENTIFIER.search(token[0]):
-                yield from ((f"{one[0]} {other[0]}", one.start(), other.end()) for one, other in pairwise(parts))
+def _spaced_terms(token: re.Match[str]) -> Iterator[Placed]:
+    if token[0].isalnum():
+        yield _stem(token[0]), *token.span()
+        return
+    parts = list(WORD.finditer(token.string, *token.span()))
+    yield from ((_stem(part[0]), *part.span()) for part in parts)
+    # The order of its parts tells anna@example.com from a text that has "Anna" and bo@example.com.
+    if _IDENTIFIER.search(token[0]):
+        yield from ((f"{one[0]} {other[0]}", one.start(), other.end()) for one, other in pairwise(parts))
 
 
 def terms_of(text: str) -> set[str]:
-    return {term for term, _, _ in _placed(text)}
+    """Stems and joined parts of words; in a script without spaces, characters and pairs of characters."""
+    terms: set[str] = set()
+    for token in {token[0]: token for token in _TOKEN.finditer(fold(text))}.values():
+        if run := token[1]:
+            terms.update(run, map(str.__add__, run, run[1:]))
+        else:
+            terms.update(term for term, _, _ in _spaced_terms(token))
+    return terms
+
+
+def _matches(text: str, wanted: set[str]) -> Iterator[Placed]:
+    """Where a text has any of these terms, token by token, so that its reader can stop early."""
+    for token in _TOKEN.finditer(fold(text)):
+        if run := token[1]:
+            for term in filter(run.__contains__, wanted):
+                places = (token.start() + each.start() for each in re.finditer(f"(?={term})", run))
+                yield from ((term, place, place + len(term)) for place in islice(places, _MOST_MATCHES))
+        else:
+            yield from (placed for placed in _spaced_terms(token) if placed[0] in wanted)
+
+
+def found_in(text: str, wanted: set[str]) -> set[str]:
+    """The same as `wanted & terms_of(text)`, but it keeps no other terms, and stops when it has found all."""
+    found: set[str] = set()
+    for term, _, _ in _matches(text, wanted):
+        found.add(term)
+        if found == wanted:
+            break
+    return found
 
 
 def wanted_terms(query: str) -> set[str]:
@@ -80,7 +104,7 @@ def hashed(terms: Iterable[str]) -> set[int]:
 def excerpt(text: str, wanted: set[str]) -> dict[str, Any]:
     """The stretch of a text with the most of these terms, on one line: whole as `text`, and cut into `parts`."""
     text = " ".join(text.split())
-    found = sorted((start, end, term) for term, start, end in _placed(text) if term in wanted)[:200]
+    found = sorted((start, end, term) for term, start, end in islice(_matches(text, wanted), _MOST_MATCHES))
 
     def within(start: int) -> int:
         return len({term for at, _, term in found if start <= at < start + _SNIPPET_LENGTH - _BEFORE_THE_MATCH})

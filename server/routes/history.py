@@ -1,5 +1,6 @@
 """The staff's history: everyone's conversations, and a customer's memory and actions."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 from uuid import UUID
@@ -42,7 +43,7 @@ Time = Annotated[datetime, AfterValidator(_zoned)]
 class Conversation(BaseModel):
     user_id: str
     thread_id: str
-    title: str = Field(description="The start of the first message that staff may read.")
+    title: str = Field(description="The start of the first message that staff may read. Empty until it is indexed.")
     agent: str
     status: Literal["idle", "running", "waiting", "human"]
     resolved: bool = Field(description="No person was asked for, and no operator's approval.")
@@ -126,10 +127,10 @@ async def get_customers_transcript(
     order: Literal["asc", "desc"] = "asc",
 ) -> dict[str, Any]:
     """A customer's transcript, without private turns, what was forgotten, and secrets."""
-    messages = await backend.history.transcript(
-        operator, *address, paging.limit + 1, paging.after(Seq), newest_first=order == "desc"
+    messages, length = await backend.history.transcript(
+        operator, *address, paging.limit, paging.after(Seq), newest_first=order == "desc"
     )
-    page = paging.page(messages, lambda message: message["seq"])
+    page = replace(paging, limit=length).page(messages, lambda message: message["seq"])
     rated = ({field: each[field] for field in ("rating", "comment") if field in each} for each in page["items"])
     return page | {
         "items": [visible_message(each, True) | more for each, more in zip(page["items"], rated, strict=True)]

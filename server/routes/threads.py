@@ -1,5 +1,6 @@
 """Threads and their transcripts."""
 
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from ...infra.messages import Approver, Attachment, Citation, MemoryMode, ToolStatus
 from ...nodes.events import data_of
+from ...runtime.history.sizes import page_length
 from ...runtime.marks import with_marks
 from ...runtime.ratings import with_ratings
 from ..visibility import visible_event, visible_message
@@ -104,19 +106,6 @@ async def describe_thread(request: Request, thread: int) -> Thread:
     return _as_thread(request, await backend_of(request).conversations.threads.describe(thread))
 
 
-async def transcript_page(
-    request: Request, thread: int, paging: Paging, order: str, replaced: bool = False
-) -> dict[str, Any]:
-    threads, internals = backend_of(request).conversations.threads, identity_of(request).sees_internals
-    after = paging.after(Seq)
-    messages = await threads.transcript(
-        thread, paging.limit + 1, after, newest_first=order == "desc", replaced=replaced
-    )
-    page = paging.page(messages, lambda message: message["seq"])
-    shown = [visible_message(message, internals) for message in page["items"]]
-    return page | {"items": await with_marks(backend_of(request).db, thread, shown)}
-
-
 @router.get("/threads")
 async def list_threads(
     request: Request, user: User, conversations: TheConversations, paging: Paging, q: Search = ""
@@ -150,8 +139,15 @@ async def get_transcript(
 ) -> dict[str, Any]:
     """The transcript, oldest first, with tool calls and their results."""
     thread = await conversations.threads.find(user, thread_id)
-    page = await transcript_page(request, thread, paging, order, replaced)
-    return page | {"items": await with_ratings(backend_of(request).db, thread, page["items"])}
+    db, after, newest_first = backend_of(request).db, paging.after(Seq), order == "desc"
+    source = "messages" if replaced else "transcript"
+    length = await page_length(db, source, thread, paging.limit, after, newest_first=newest_first)
+    messages = await conversations.threads.transcript(
+        thread, length + 1, after, newest_first=newest_first, replaced=replaced
+    )
+    page = replace(paging, limit=length).page(messages, lambda message: message["seq"])
+    shown = [visible_message(message, identity_of(request).sees_internals) for message in page["items"]]
+    return page | {"items": await with_ratings(db, thread, await with_marks(db, thread, shown))}
 
 
 # After the longer paths, since an id may hold a slash.

@@ -5,7 +5,7 @@ from random import Random
 from scrubjay.cli.evaluation.reading import read_dialogues
 from scrubjay.runtime.history.dialogue import as_dialogue
 from scrubjay.runtime.history.secrecy import without_secrets
-from scrubjay.runtime.history.words import excerpt, terms_of, wanted_terms
+from scrubjay.runtime.history.words import excerpt, found_in, terms_of, wanted_terms
 
 PIECES = [
     *[
@@ -60,6 +60,7 @@ def test_whatever_stands_between_spaces_finds_its_text_and_the_snippet_is_part_o
         for query in text.split()[-3:]:
             wanted = wanted_terms(query)
             assert wanted <= terms_of(text), (query, text)
+            assert found_in(text, wanted | {"壶", "壶漏", "leak"}) == terms_of(text) & (wanted | {"壶", "壶漏", "leak"})
             snippet = excerpt(text, wanted)
             assert snippet["text"].strip("…") in " ".join(text.split()) and len(snippet["text"]) < 200
             assert any(part["match"] for part in snippet["parts"]) == bool(wanted), (query, text)

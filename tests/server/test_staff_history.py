@@ -156,6 +156,25 @@ def test_a_secret_is_neither_shown_nor_matched_wherever_it_is_repeated(user, sta
     assert "[secret removed] is right!" in shown
 
 
+def test_long_messages_are_read_in_steps_and_none_is_lost(user, staff, name, shared_site):
+    filler, token = " " * 299_000, f"eyJ{'a' * 20}.{'b' * 1500}.sig"
+    texts = [f"{token} fails{filler}", f"Zx81plum{filler}What is your PIN?", "4821", *[f"Marzipan{filler}"] * 27]
+    import_into(user, "t", *[text.replace(filler, " FILLER ") for text in texts], "My password is Zx81plum, nougat")
+    # Only now, so that it is not embedded.
+    shared_site.sql(
+        """update messages set content = replace(content, 'FILLER', %s)
+           where thread = (select id from threads where user_id = %s) returning seq""",
+        filler,
+        name,
+    )
+    assert [found(staff, name, q) for q in ("marzipan", "nougat", "4821", "Zx81plum")] == [["t"], ["t"], [], []]
+    assert listed(staff, user_id=name)[0]["title"] == "[secret removed] fails"
+    for reader, path in ((user, "/v1/threads/t/messages"), (staff, f"/v1/users/{name}/threads/t/messages")):
+        first = reader.get(path)
+        second = reader.get(path, cursor=first["next"])
+        assert (len(first["items"]), len(second["items"]), second["next"]) == (28, 3, None)
+
+
 def test_pages_are_full_and_whole_though_matches_are_hidden(user, staff, name):
     for number in range(7):
         user.say(f"t{number}", f"Marzipan number {number}")
