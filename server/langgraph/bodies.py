@@ -48,6 +48,9 @@ class Lenient(FailsFast):
 class Checkpoint(Lenient):
     checkpoint_id: Id | None = None
     checkpoint_ns: str = ""
+    thread_id: Any = None
+    # Our own mark on the checkpoint that was the thread's last when the client read it.
+    latest: bool = False
 
 
 class Configurable(Lenient):
@@ -89,4 +92,8 @@ class RunBody(Lenient):
 
     @property
     def goes_back_to(self) -> str | None:
+        # An old `useStream` sends the last checkpoint that it has read with every message, without its `thread_id`.
+        # That is no edit, though the thread may have gone on since: with a stopped turn, or in another tab.
+        if self.checkpoint.latest and self.checkpoint.thread_id is None:
+            return None
         return self.checkpoint.checkpoint_id or self.checkpoint_id or self.config.configurable.checkpoint_id

@@ -101,6 +101,7 @@ async def states(request: Request, thread: DictRow, limit: int, through: int = t
             "created_at": last["at"],
         }
         if last["seq"] == head:
+            shown["checkpoint"]["latest"] = True
             shown["values"] |= beside_messages(described, internals)
             shown |= _pending(thread, interrupts_of(described), internals)
         return shown

@@ -369,6 +369,16 @@ def test_checkpoints_and_ids_edit_and_regenerate(client, model):
     assert (texts(say(client, "Un", id="One")), len(model.requests)) == (["Un", "You said Un"], asked)
 
 
+def test_the_checkpoint_that_an_old_hook_sends_with_each_message_replaces_nothing(client):
+    say(client, "One")
+    [read] = client.threads.get_history("t", limit=1)
+    say(client, "From another tab")
+    as_the_hook_sends_it = {name: value for name, value in read["checkpoint"].items() if name != "thread_id"}
+
+    assert texts(say(client, "Two", checkpoint=as_the_hook_sends_it))[::2] == ["One", "From another tab", "Two"]
+    assert texts(say(client, "Back", checkpoint=read["checkpoint"]))[::2] == ["One", "Back"]
+
+
 def test_a_private_turn_stays_private_when_it_is_edited_or_answered_again(client, user):
     say(client, "One", id="One", config={"configurable": {"memory": "off"}})
     asked = client.threads.get_history("t")[1]["checkpoint"]
