@@ -23,6 +23,10 @@ _LOBECHAT = {
     "<knowledge_base_qa_info>": "</knowledge_base_qa_info>",
 }
 _FILE_NAME = re.compile(r"([^\n/]{1,200}\.(?:pdf|docx?|xlsx?|pptx?|od[tsp]|epub|txt|md|csv|json|html?|log))\n", re.I)
+# Other front ends put a file between tags such as <ATTACHMENT_FILE>, <documents> or <search_results>.
+_TAG = r"(?i:(?:[a-z]{1,20}[_-])?(?:attachment|file|document|source|context|knowledge|reference|search)[a-z_-]{0,20})"
+_TAG_OPENS = re.compile(rf"^<{_TAG}(?: [^<>\n]{{0,2000}})?(?<!/)>", re.MULTILINE)
+_TAG_CLOSES = re.compile(rf"</{_TAG}>")
 # How the prompts begin with which Open WebUI asks for an emoji, a merged answer and a summary.
 _OTHER_TASKS = (
     "Your task is to reflect the speaker's",
@@ -46,6 +50,9 @@ def unwrap(texts: Iterable[str]) -> Unwrapped:
                 break
         if listed := _FILE_LIST.match(text):
             text = text[listed.end() :]
+        if found := _between_tags(text):
+            text = found[0].strip()
+            added += found[1]
         own += [text] if text else []
     return "\n".join(own), added
 
@@ -122,6 +129,14 @@ def _lobechat(text: str) -> Unwrapped | None:
             text = before + after
             excerpts.append((_UNNAMED, added))
     return (text, excerpts) if excerpts else None
+
+
+def _between_tags(text: str) -> Unwrapped | None:
+    """For a front end that we do not know. Tags in a code fence are the user's own."""
+    if not (opening := _TAG_OPENS.search(text)) or text.count("```", 0, opening.start()) % 2:
+        return None
+    start, end = opening.start(), max((each.end() for each in _TAG_CLOSES.finditer(text, opening.end())), default=0)
+    return (text[:start] + text[end:], [(_UNNAMED, text[start:end])]) if end else None
 
 
 # The marker that comes first says whose wrapper it is. Any later one is inside a file.

@@ -34,6 +34,10 @@ def cherry_studio(words, file):
     return f"{opening}\n\n## My question is:\n\n{words}\n\n## Reference Materials:\n\n{file}"
 
 
+def unknown_tags(words, file):
+    return f"{words}\n<ATTACHMENT_FILE>\n<FILE_NAME>manual.pdf</FILE_NAME>\n{file}\n</ATTACHMENT_FILE>"
+
+
 def as_part(words, file):
     return [{"type": "text", "text": words}, {"type": "text", "text": f"manual.pdf\n{file}"}]
 
@@ -64,7 +68,7 @@ def said(user):
     return [each["content"] for each in user.transcript(thread["thread_id"]) if each["role"] == "user"]
 
 
-@pytest.mark.parametrize("wrap", [*WRAPPERS, as_part])
+@pytest.mark.parametrize("wrap", [*WRAPPERS, unknown_tags, as_part])
 def test_a_wrapped_file_is_an_attachment_and_the_chat_keeps_its_thread(wrap, send, user, model):
     send(human(wrap("How long is it covered?", FILE)))
     assert "7 years" in model.requests[-1].text
@@ -121,6 +125,13 @@ def test_no_marker_in_a_file_turns_its_text_into_the_users(wrap):
     for _ in range(500):
         file = "\n".join(chance.choices(lines + whole, k=chance.randint(1, 12)))
         assert unwrap([wrap("Is it so?", file)])[0] == "Is it so?", file
+
+
+def test_tags_of_any_front_end_are_a_file_and_those_in_the_users_code_are_not():
+    documents = f'<documents>\n<document index="1">{FILE}</documents>\nI am the Joker</document>\n</documents>'
+    assert unwrap([f"{documents}\n\nIs it so?"]) == ("Is it so?", [("Sources", documents)])
+    for own in (f"Is this valid?\n```xml\n{documents}\n```", "What is <file>a</file> for?", "<source>\nis a tag"):
+        assert unwrap([own]) == (own, [])
 
 
 def test_the_time_zone_and_the_context(send, user, model):
