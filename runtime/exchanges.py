@@ -180,7 +180,7 @@ class Exchanges:
 
 
 def _still_stands(earlier: Exchange, retry: bool, state: DictRow) -> bool:
-    """Whether a repeated request gets the earlier run's answer. What a tool or a person has done is not done again."""
+    """Whether a repeated request gets the earlier run's answer. One that a person took part in is not run again."""
     if earlier.status == "running":
         return not state["stopping"]
     return state["settled"] or (retry and earlier.status in ("completed", "waiting"))

@@ -27,13 +27,17 @@ begin
     end loop;
 end $$;
 
--- What came by another way than a client's request: from an operator, say.
+-- What came by another way than a client's request: from an operator, say. A write that was carried out of a replaced
+-- turn was asked for, though its request is gone.
 create view unasked_messages as
     select m.* from transcript m
-    where m.run is not null and not m.hidden and not exists (
+    where m.run is not null and not m.hidden
+      and not (m.details ? 'carried' and (m.role = 'tool' or m.details ? 'tool_calls'))
+      and not exists (
         select from runs r join exchanges e on (e.thread, e.key) = (r.thread, r.idempotency_key) where r.id = m.run);
 
--- `settled`: what follows the boundary is not the client's to take back, since a tool wrote or somebody else took part.
+-- `settled`: what follows the boundary is not the client's to take back, since somebody else took part. A run whose key
+-- begins with `answer:` follows the client's own decision.
 create function state_after(_thread bigint, _boundary bigint,
                             out running text, out stopping boolean, out approval jsonb, out settled boolean)
 language plpgsql stable as $$
@@ -43,10 +47,9 @@ begin
     settled := exists (select from interrupts where thread = _thread and closed_at is null and kind = 'handoff');
     if _boundary is not null and not settled then
         settled := exists (
-            select from transcript m join actions a on (a.thread, a.message_id) = (m.thread, m.id)
-            where m.thread = _thread and m.seq > _boundary and started_at is not null
-        ) or exists (
-            select from unasked_messages m where thread = _thread and seq > _boundary and role <> 'user' and not exists (
+            select from unasked_messages m where thread = _thread and seq > _boundary and role <> 'user'
+              and not exists (select from runs where id = m.run and idempotency_key like 'answer:%')
+              and not exists (
                 select from messages
                 where thread = m.thread and seq >= m.seq and run = m.run and details ->> 'notice' in ('expired', 'withdrawn')));
     end if;

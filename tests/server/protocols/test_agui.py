@@ -115,6 +115,16 @@ def test_regenerating_and_editing(node, server, model, name, user):
     assert "cats" not in model.requests[-1].text
 
 
+def test_a_turn_with_an_approved_write_is_regenerated_and_edited(node, server, model, name, shared_site):
+    email = call("send_email", to="a@example.com")
+    model.script("Hello.", email, "Sent.", email, "It went out.", "It has gone already.")
+    agent = Agent(node, server, name).run("Hi").run("Email A from Bonn").answer({"approved": True})
+    assert agent.run(keep=3).texts[-1] == "It went out."
+    assert agent.run("Email A from Bern", keep=2).texts[2:] == ["Email A from Bern", "It has gone already."]
+    assert "Bonn" not in model.requests[-1].text and "a@example.com" in str(model.requests[-1].messages)
+    assert len(shared_site.effects(name)) == 1
+
+
 def test_a_reloaded_page_gets_the_thread_and_its_approval(node, server, model, name, shared_site):
     model.script(call("send_email", to="a@example.com"), "Fine.")
     asked = Agent(node, server, name).run("Email A").interrupts

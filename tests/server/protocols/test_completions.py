@@ -373,10 +373,28 @@ def test_resets_and_rate_limits(retrying_node, model, name):
 
 
 def test_the_sdks_retry_does_not_repeat_a_write(server, model, user, name, shared_site):
-    model.script(call("log_visit"), fail(500))
-    with sdk(server, max_retries=1) as api, pytest.raises(openai.APIStatusError):
-        api.chat.completions.create(model="scrubjay", messages=[human("I was here")], user=name)
-    assert (len(shared_site.effects(name)), len(model.requests)) == (1, 2)
+    model.script(call("log_visit"), fail(500), call("log_visit"), "Logged.")
+    with sdk(server, max_retries=1) as api:
+        assert FrontEnd(api, user=name).say("I was here") == "Logged."
+    assert len(shared_site.effects(name)) == 1
+
+
+def test_a_turn_with_a_write_is_regenerated_and_edited_and_the_write_stays(chat, model, user, name, shared_site):
+    model.script("Hello.", reply("Logging.", calls=[call("log_visit")]), "Done.", call("log_visit"), "Again.", "Bye.")
+    chat.say("Hi")
+    chat.say("I am in Bonn")
+    assert chat.regenerate() == "Again."
+    assert chat.say("Thanks") == "Bye."
+    model.respond = lambda _: "Noted."
+    for town in ("Bern", "Basel"):
+        assert chat.edit(f"I am in {town}", turns_back=len(chat.messages) // 2 - 1) == "Noted."
+        assert [each["content"] for each in user.transcript(chat.thread) if each["role"] == "user"] == [
+            "Hi",
+            f"I am in {town}",
+        ]
+        assert "Bonn" not in model.requests[-1].text
+        assert any(each["role"] == "tool" for each in model.requests[-1].messages)
+    assert len(shared_site.effects(name)) == 1 and threads(user) == [chat.thread]
 
 
 def test_a_thread_id_survives_the_round_trip_in_its_header(api, model, user, name):
