@@ -246,7 +246,7 @@ class AsyncClient:
     async def recall(
         self, thread_id: str, messages: list[Json], *, max_tokens: int | None = None, **options: Unpack[TurnOptions]
     ) -> Json:
-        """Before a model call: the `block`, `instructions` and `masks` for its prompt. The turn so far is stored."""
+        """Before a model call: the `block`, `instructions` and `masks` for its prompt, or the `reply` to give."""
         return await self._turn("recall", thread_id=thread_id, messages=messages, max_tokens=max_tokens, **options)
 
     async def record(self, thread_id: str, messages: list[Json], **options: Unpack[TurnOptions]) -> Json:

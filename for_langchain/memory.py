@@ -42,6 +42,8 @@ class Recalled:
     items: list[Json] = field(default_factory=list)
     # What to show in place of some of your messages, by their places.
     masks: dict[int, Json] = field(default_factory=dict)
+    # The server's own reply, in place of the model's: it asks the user to confirm a `forget`, or tells the outcome.
+    reply: str | None = None
 
 
 class Memory:
@@ -110,7 +112,7 @@ class Memory:
             return Recalled(shown, masks=masks)
         system = first if isinstance(first := shown[0], SystemMessage) else None
         prompt = [with_instructions(system, answer["instructions"]), *shown[bool(system) :]]
-        return Recalled(prompt, answer["block"], answer["instructions"], answer["items"], masks)
+        return Recalled(prompt, answer["block"], answer["instructions"], answer["items"], masks, answer["reply"])
 
     async def _record(self, client: AsyncClient, given: Messages, turn: Turn) -> None:
         messages = convert_to_messages(given)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
 
@@ -23,14 +23,19 @@ _ALL_TOOLS = ("recall", "remember", "forget")
 # These come from how the middleware was set up, so going on without memory would only hide them.
 _MISTAKES = {"unauthorized", "user_required", "invalid_user", "wrong_user", "sign_in_required", "invalid_request"}
 _MISTAKES |= {"agent_not_found", "agent_not_allowed"}
+_HISTORY_WITHHELD = (
+    "[The earlier messages of this conversation cannot be shown just now. If you need something from them, say so and "
+    "ask the user to repeat it.]"
+)
 
 Update = dict[str, Any] | None
 
 
 class MemoryState(AgentState):
-    """Ids and modes only. No memory's text is ever in the state, so none is in a checkpoint."""
+    """Ids and modes only, so that no block of memories is ever in a checkpoint."""
 
-    # The `message_id` and the `memory` mode of this run's turn. None if it has no memory.
+    # The `message_id` and the `memory` mode of this run's turn, and the id of the conversation's `first` message.
+    # None if the turn has no memory.
     scrubjay_turn: NotRequired[Annotated[dict[str, Any] | None, PrivateStateAttr]]
     # The same for turns that ended while the server was away, each with the id of its `last` message.
     scrubjay_unrecorded: NotRequired[Annotated[list[dict[str, Any]], PrivateStateAttr]]
@@ -40,7 +45,7 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
     """Recalls before each model call, records each turn, and offers the tools `recall`, `remember` and `forget`.
 
     The run's context gives `user_id`, and may give `memory` and `timezone`. `user` finds the id somewhere else.
-    While the server is away the agent answers without memory, unless that is `required`.
+    While the server is away the agent answers without memory or earlier turns, unless memory is `required`.
     """
 
     state_schema = MemoryState
@@ -64,18 +69,18 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
     def before_agent(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
         waiting = list(state.get("scrubjay_unrecorded", ()))
         for messages, turn in self._backlog(state, runtime, waiting):
-            with self._tolerating() as outage:
+            with self._tolerating() as errors:
                 self.memory.record(messages, **turn)
-            if outage:
+            if _may_pass(errors):
                 break
         return {"scrubjay_turn": _new_turn(state, runtime), "scrubjay_unrecorded": waiting}
 
     async def abefore_agent(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
         waiting = list(state.get("scrubjay_unrecorded", ()))
         for messages, turn in self._backlog(state, runtime, waiting):
-            with self._tolerating() as outage:
+            with self._tolerating() as errors:
                 await self.memory.arecord(messages, **turn)
-            if outage:
+            if _may_pass(errors):
                 break
         return {"scrubjay_turn": _new_turn(state, runtime), "scrubjay_unrecorded": waiting}
 
@@ -84,8 +89,13 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
     ) -> ModelResponse:
         messages, recalled = _in_prompt(request), None
         if turn := self._turn(request.state, request.runtime):
-            with self._tolerating():
+            with self._tolerating() as errors:
                 recalled = self.memory.recall(messages, **turn)
+            if _was_refused(errors):
+                with self._tolerating():
+                    recalled = self.memory.recall(messages, **_masks_only(turn))
+        if recalled and recalled.reply:
+            return ModelResponse([AIMessage(recalled.reply)])
         return handler(self._prompted(request, messages, recalled))
 
     async def awrap_model_call(
@@ -93,21 +103,26 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
     ) -> ModelResponse:
         messages, recalled = _in_prompt(request), None
         if turn := self._turn(request.state, request.runtime):
-            with self._tolerating():
+            with self._tolerating() as errors:
                 recalled = await self.memory.arecall(messages, **turn)
+            if _was_refused(errors):
+                with self._tolerating():
+                    recalled = await self.memory.arecall(messages, **_masks_only(turn))
+        if recalled and recalled.reply:
+            return ModelResponse([AIMessage(recalled.reply)])
         return await handler(self._prompted(request, messages, recalled))
 
     def after_agent(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
-        with self._tolerating() as outage:
+        with self._tolerating() as errors:
             if turn := self._turn(state, runtime):
                 self.memory.record(_with_opening(state["messages"], state), **turn)
-        return _for_later(state) if outage else None
+        return _for_later(state) if _may_pass(errors) else None
 
     async def aafter_agent(self, state: MemoryState, runtime: Runtime[Any]) -> Update:
-        with self._tolerating() as outage:
+        with self._tolerating() as errors:
             if turn := self._turn(state, runtime):
                 await self.memory.arecord(_with_opening(state["messages"], state), **turn)
-        return _for_later(state) if outage else None
+        return _for_later(state) if _may_pass(errors) else None
 
     def _turn(self, state: Mapping[str, Any], runtime: Runtime[Any] | ToolRuntime[Any, Any]) -> Turn | None:
         if not (begun := state.get("scrubjay_turn")):
@@ -115,7 +130,7 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
         user = self._user(runtime) if self._user else _of_context(runtime, "user_id")
         thread = runtime.execution_info and runtime.execution_info.thread_id
         return Turn(
-            thread_id=str(thread or f"agent-{begun['message_id']}"),
+            thread_id=str(thread or f"agent-{begun['first']}"),
             user=None if user is None else str(user),
             memory=begun["memory"],
             timezone=_of_context(runtime, "timezone"),
@@ -136,6 +151,8 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
     def _prompted(self, request: ModelRequest[Any], sent: list[BaseMessage], recalled: Recalled | None) -> Any:
         """The request with memory in it, and with only those of our tools that can be used now."""
         begun: Any = request.state.get("scrubjay_turn")
+        if begun and not recalled:
+            request = request.override(messages=_since_outage(request))
         places = {message.id: place for place, message in enumerate(request.messages)}
         if not (recalled and (recalled.block or recalled.masks) and places):
             return request.override(tools=self._without(request.tools, *_ALL_TOOLS))
@@ -157,18 +174,31 @@ class MemoryMiddleware(AgentMiddleware[MemoryState, Any]):
 
     @contextmanager
     def _tolerating(self) -> Iterator[list[ScrubjayError]]:
-        """The list gets an error that may pass, so that a later try is worth it."""
-        outage: list[ScrubjayError] = []
+        """The list gets the error, if it is one that the agent can go on after."""
+        errors: list[ScrubjayError] = []
         try:
-            yield outage
+            yield errors
         except ScrubjayError as error:
             if error.code == "user_required":
                 raise ValueError('Memory needs a user. Run the agent with context={"user_id": ...}.') from None
             if self._required or error.code in _MISTAKES:
                 raise
             log.warning("The agent goes on without memory: %s", error)
-            if error.status is None or error.status in (409, 429) or error.status >= 500:
-                outage.append(error)
+            errors.append(error)
+
+
+def _may_pass(errors: list[ScrubjayError]) -> bool:
+    """Whether a later try is worth it."""
+    return any(each.status is None or each.status in (409, 429) or each.status >= 500 for each in errors)
+
+
+def _was_refused(errors: list[ScrubjayError]) -> bool:
+    return any(each.status is not None and each.status < 500 for each in errors)
+
+
+def _masks_only(turn: Turn) -> Turn:
+    """A server that refuses a turn, for its hooks or its limits, can still say what has been forgotten."""
+    return turn | {"memory": "off"}
 
 
 def _of_context(runtime: Runtime[Any] | ToolRuntime[Any, Any], name: str) -> Any:
@@ -186,14 +216,16 @@ def _new_turn(state: MemoryState, runtime: Runtime[Any]) -> dict[str, Any] | Non
     if any(node.startswith("tools:") for node in nodes):
         return None
     spoken = [message for message in state["messages"] if not isinstance(message, SystemMessage)]
+    # It names the thread of an application that passes its history in, and gives no `thread_id`.
+    first = next((message.id for message in spoken if isinstance(message, HumanMessage)), None)
     if opening_of(spoken[-1:]) is not None:
-        return {"message_id": spoken[-1].id, "memory": mode or "on"}
+        return {"message_id": spoken[-1].id, "memory": mode or "on", "first": first}
     # The user has said nothing new, so their last message keeps the mode that it had.
     if "scrubjay_turn" in state:
         begun = state["scrubjay_turn"]
         return begun | {"memory": "off"} if begun and mode == "off" else begun
     place = opening_of(spoken)
-    return None if place is None else {"message_id": spoken[place].id, "memory": mode or "on"}
+    return None if place is None else {"message_id": spoken[place].id, "memory": mode or "on", "first": first}
 
 
 def _with_opening(messages: Sequence[BaseMessage], state: Mapping[str, Any]) -> list[BaseMessage]:
@@ -210,6 +242,19 @@ def _in_prompt(request: ModelRequest[Any]) -> list[BaseMessage]:
     shown, messages = {message.id for message in request.messages}, request.state["messages"]
     start = next((place for place, each in enumerate(messages) if each.id in shown), 0)
     return _with_opening(messages[start:], request.state)
+
+
+def _since_outage(request: ModelRequest[Any]) -> list[Any]:
+    """Only the server knows what has been forgotten, so without it the model gets no turn that it has recorded."""
+    state: Any = request.state
+    messages = request.messages
+    openings = {turn["message_id"] for turn in (*state.get("scrubjay_unrecorded", ()), state["scrubjay_turn"])}
+    start = next((place for place, each in enumerate(messages) if each.id in openings), opening_of(messages))
+    if start is None:
+        # A summary has taken the place of the user's message.
+        start = next((place for place, each in enumerate(messages) if isinstance(each, AIMessage)), len(messages))
+    system = [each for each in messages[:start] if isinstance(each, SystemMessage)]
+    return messages if len(system) == start else [*system, HumanMessage(_HISTORY_WITHHELD), *messages[start:]]
 
 
 def _for_later(state: MemoryState) -> Update:

@@ -6,12 +6,10 @@ from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from psycopg.rows import DictRow
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
 from ...infra.postgres import Queries
 from ...infra.validation import FailsFast
-from ...memory.masking import FORGOTTEN
-from ...memory.sentences import sentences
 from ...memory.traces import wording_of
 
 Id = Annotated[str, Field(max_length=200)]
@@ -61,13 +59,9 @@ class Given(FailsFast):
     def is_reply(self) -> bool:
         return self.role == "assistant" and not self.tool_calls
 
-
-class Mask(BaseModel):
-    """What a prompt is to show in place of a message."""
-
-    index: int = Field(description="Its place in `messages`.")
-    content: str
-    tool_calls: list[GivenCall] | None = None
+    @property
+    def is_tool_step(self) -> bool:
+        return self.role == "tool" or bool(self.tool_calls)
 
 
 class Conversation:
@@ -83,6 +77,7 @@ class Mirror:
     """A thread's messages. Those from outside have `given`: the id and the digest that they came with."""
 
     def __init__(self, rows: list[DictRow]) -> None:
+        self.begun_at = rows[0]["at"] if rows else None
         self._openings = [row for row in rows if row["role"] == "user"]
         self._rows = [row for row in rows if row["given"]]
         self._by_id = {row["given"]["id"]: row for row in self._rows if row["given"]["id"]}
@@ -132,28 +127,10 @@ class Mirror:
         """The first stored message that the agent's prompt has."""
         return min([opening, *filter(None, map(self.find, given.earlier))], key=lambda row: row["seq"])
 
-    def masks(self, given: Conversation, *, with_tools: bool) -> list[Mask]:
-        masks, words = [], self.masked_words()
-        for index, message in enumerate(given.messages):
-            row = self.opening_of(given) if message is given.opening else self.find(message)
-            if row and row["shown"] and (with_tools or not (row["calls"] or row["role"] == "tool")):
-                masks.append(Mask(index=index, **row["shown"]))
-            elif words and not row and index < len(given.earlier):
-                # It was never stored, like a summary or a private turn, but it may repeat what was.
-                content = _without_words(message.content, words)
-                masks += [Mask(index=index, content=content)] if content != message.content else []
-        return masks
-
     def masked_words(self) -> set[str]:
         """An agent that ignores the masks still reads these, so a reply that has one is not remembered."""
         masked = (row for row in self._rows if row["unmasked"])
         return {word for row in masked for word in wording_of(row["unmasked"]) - wording_of(row["shown"]["content"])}
-
-
-def _without_words(text: str, words: set[str]) -> str:
-    parts = sentences(text)
-    kept = [part if words.isdisjoint(wording_of(part)) else FORGOTTEN for part in parts]
-    return text if kept == parts else " ".join(kept)
 
 
 def _without(messages: list[Given], stored: list[DictRow]) -> list[Given]:

@@ -1,6 +1,5 @@
 """The two halves of a turn whose model runs elsewhere: before each model call, and after the last."""
 
-import asyncio
 import re
 import time
 from dataclasses import dataclass, replace
@@ -20,12 +19,15 @@ from ...memory.recall.phrasing import FURTHEST_BACK
 from ...nodes.context import Context, Snapshot
 from ...nodes.prompt_text import latest_block
 from ...tools.caller import Caller
+from ...tools.definition import ToolError
 from ...tools.invocation import Outcome
 from ..admission import RunRequest, admit, thread_busy, title_of
 from ..conversations import Conversations
 from ..lease import ThreadKey, new_id
-from .mirror import Conversation, Given, Mask, Mirror
-from .tools import use_memory_tool
+from .forgetting import USER_IS_ASKED, Forgetting, without_preview
+from .masks import Mask, masks_for
+from .mirror import Conversation, Given, Mirror
+from .tools import permitted_tool
 
 _MEMORY_ID = re.compile("[0-9a-f]{8}-[0-9a-f-]{27}")
 _TURN = """
@@ -50,6 +52,8 @@ class Prepared:
     block: str
     found: Recollection
     masks: list[Mask]
+    # In place of the model's.
+    reply: str | None = None
 
 
 @dataclass
@@ -81,7 +85,10 @@ class OutsideTurns:
         if turn.memory == "off":
             return Prepared("", Recollection([], []), await self._masks_alone(turn))
         stored = await self._store(turn, recalling=True)
-        masks = await _masks(stored.mirror, turn)
+        caller = self._caller(turn.request, stored.thread.id, stored.agent)
+        if reply := await Forgetting(self._agents.by_name[stored.agent], caller).reply(turn.given):
+            stored.mirror = await Mirror.load(self._db, stored.thread.id)
+        masks = await self._masks(turn, stored.mirror)
         shown, at = {mask.index: mask.content for mask in masks}, stored.opening["at"].isoformat()
         earlier = [
             Message(id="", role=each.role, content=shown.get(index, each.content), at=at)
@@ -94,17 +101,33 @@ class OutsideTurns:
             found = await self._retrieve(turn, stored, earlier, tokens)
         said = [*earlier, Message(id="", role="user", content=stored.state["content"], at=at)]
         block = latest_block(said, ZoneInfo(stored.state["timezone"] or "UTC"), found, "", [], "", str)
-        return Prepared(block, found, masks)
+        return Prepared(block, found, masks, reply)
 
     async def record(self, turn: OutsideTurn) -> list[Message]:
         """Returns the messages that the thread did not have yet."""
         return [] if turn.memory == "off" else (await self._store(turn, recalling=False)).added
 
     async def use_tool(self, request: RunRequest, name: str, args: dict[str, Any]) -> Outcome:
+        """Run `recall`, `remember` or `forget` in the thread's latest turn."""
         admission = await admit(self._db, replace(request, per_minute=None))
         agent = self._agents.by_name[admission.get("agent", "")]
-        who = (request.user, request.thread_id, admission["thread"], request.claims)
-        return await use_memory_tool(agent, Caller(*who, agent=agent.name, db=self._db), name, args)
+        caller = self._caller(request, admission["thread"], agent.name)
+        try:
+            tool, needs_approval = await permitted_tool(agent, caller, name, args)
+            if name == "forget" and needs_approval:
+                await Forgetting(agent, caller).preview(args["text"])
+                return Outcome("ok", USER_IS_ASKED)
+        except Refusal as refusal:
+            return Outcome("error", refusal.message)
+        except ToolError as error:
+            return Outcome("error", str(error))
+        return await agent.toolbox.invoker.invoke(tool, args, caller.tool_context())
+
+    def _caller(self, request: RunRequest, thread: int, agent: str) -> Caller:
+        return Caller(request.user, request.thread_id, thread, request.claims, agent=agent, db=self._db)
+
+    async def _masks(self, turn: OutsideTurn, mirror: Mirror) -> list[Mask]:
+        return await masks_for(self._db, turn.request.user, mirror, turn.given, trusted=turn.trusted)
 
     async def _masks_alone(self, turn: OutsideTurn) -> list[Mask]:
         """What was forgotten stays out of a private turn's prompt too."""
@@ -112,7 +135,7 @@ class OutsideTurns:
             thread = await self._conversations.threads.find(turn.request.user, turn.request.thread_id)
         except Refusal:
             return []
-        return await _masks(await Mirror.load(self._db, thread), turn)
+        return await self._masks(turn, await Mirror.load(self._db, thread))
 
     async def _retrieve(
         self, turn: OutsideTurn, stored: _Stored, earlier: list[Message], tokens: int | None
@@ -209,7 +232,9 @@ class OutsideTurns:
         steps = []
         for each in stored.mirror.new_steps(stored.opening, given):
             if each.is_reply:
-                steps += [_as_message(each, **basis)] if each.content.strip() else []
+                if (text := without_preview(each.content)).strip():
+                    flags = ["rewritten"] if text != each.content else []
+                    steps.append(_as_message(each, *flags, content=text, **basis))
             elif turn.trusted and each.role == "assistant":
                 calls = [ToolCall(id=call.id, name=call.name, args=call.args) for call in each.tool_calls]
                 steps.append(_as_message(each, tool_calls=calls, **basis))
@@ -225,17 +250,13 @@ class OutsideTurns:
         # Of a reply that was not awaited, nobody knows what its prompt held.
         private = snapshot.after_private or mirror.has_private_past(turn.given) or not stored.state["awaited"]
         snapshot = replace(snapshot, after_private=private, stale_words=[*snapshot.stale_words, *mirror.masked_words()])
-        caller = Caller(thread.user, thread.name, thread.id, turn.request.claims, agent=stored.agent)
+        caller = self._caller(turn.request, thread.id, stored.agent)
         context = Context(self._agents.by_name[stored.agent], caller, snapshot)
         if remembered := await self._agents.graphs[stored.agent].remember(stored.added, context):
             return remembered | {"rows": self._memory.recall.completed(thread.user, remembered["rows"])}
         # Its graph has no `memory_write`, so it must not reach an episode either.
         await tx.execute("update turns set memory = 'read_only' where id = %s", [number])
         return Remembered(rows=[])
-
-
-async def _masks(mirror: Mirror, turn: OutsideTurn) -> list[Mask]:
-    return await asyncio.to_thread(mirror.masks, turn.given, with_tools=turn.trusted)
 
 
 def _replaced(mirror: Mirror, given: Conversation, recalling: bool) -> tuple[DictRow, bool] | None:

@@ -1,26 +1,13 @@
 """An approval as a question in the chat, for clients that know only text, and the user's answer to it."""
 
 import re
-import unicodedata
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ...infra.terminal import as_json, one_line
 from ...infra.text import writes_chinese
 from ...runtime.client_history import History, code_of
+from ...runtime.typed_answers import Answer, answer_in
 
-Verdict = Literal["approve", "reject", "unclear"]
-
-_WORDS: dict[Verdict, str] = {
-    "approve": "approve, approved, i approve, yes, yes please, y, confirm, confirmed, "
-    "批准, 同意, 我同意, 确认, 確認, 是, 是的",
-    "reject": "reject, rejected, no, no thanks, n, deny, cancel, 拒绝, 拒絕, 不同意, 不批准, 取消, 否, 不, 不要, 不用",
-    # These may only mean "I see". They neither run the action nor drop it.
-    "unclear": "ok, okay, k, sure, yeah, yep, fine, go ahead, do it, continue, "
-    "好, 好的, 好吧, 行, 可以, 嗯, 对, 确定, 继续, 没问题",
-}
-_VERDICTS: dict[str, Verdict] = {word: verdict for verdict, words in _WORDS.items() for word in words.split(", ")}
-_ANSWER = re.compile(r"(?P<word>.+?)\s*(?P<code>[0-9a-f]{6})?")
 _CODE_AT_END = re.compile(r"\[#([0-9a-f]{6})\]\Z")
 _MARKUP = re.compile(r"<[!?a-zA-Z]")
 
@@ -50,29 +37,17 @@ _TEXTS = {
 }
 
 
-@dataclass(frozen=True)
-class Answer:
-    verdict: Verdict
-    # Of the approval that it answers, if that is known.
-    code: str | None
-
-
 def read_answer(history: History) -> Answer | None:
-    """Only a message that is nothing but an answer counts: "yes, but to Bob" is a new request, as is a photo."""
-    typed = unicodedata.normalize("NFKC", history.text).lower().strip(" \t\r\n.。!*`'\"“”")
-    parts = _ANSWER.fullmatch(" ".join(typed.replace(",", " ").split())) if len(typed) < 40 else None
-    if not parts or history.said[-1].has_own_files or not (verdict := _VERDICTS.get(parts["word"])):
-        return None
-    if parts["code"]:
-        return Answer(verdict, parts["code"])
+    """A message with a photo is a new request, whatever its words."""
+    answer = None if history.said[-1].has_own_files else answer_in(history.text)
     before = history.said[-2] if len(history.said) > 1 else None
-    asked = before and before.role == "assistant" and _CODE_AT_END.search(before.text)
-    if not before or not asked:
-        return Answer(verdict, None)
+    if not answer or answer.code or not before or before.role != "assistant":
+        return answer
+    if not (asked := _CODE_AT_END.search(before.text)):
+        return answer
     # A model could hide our question behind an unclosed tag, and ask one of its own.
-    if verdict == "approve" and _MARKUP.search(before.text):
-        verdict = "unclear"
-    return Answer(verdict, asked[1])
+    may_be_hidden = answer.verdict == "approve" and _MARKUP.search(before.text)
+    return Answer("unclear" if may_be_hidden else answer.verdict, asked[1])
 
 
 class Wording:

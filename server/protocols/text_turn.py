@@ -13,9 +13,10 @@ from ...runtime.backend import Backend
 from ...runtime.client_history import History
 from ...runtime.lease import ThreadKey, new_id
 from ...runtime.position import Batch
+from ...runtime.typed_answers import Answer
 from ..errors import HttpRefusal
 from .annotations import annotations
-from .approval_text import Answer, Wording, read_answer
+from .approval_text import Wording, read_answer
 
 
 @dataclass(frozen=True)

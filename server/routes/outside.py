@@ -10,7 +10,8 @@ from ...infra.messages import ToolStatus
 from ...memory.archive import Zone
 from ...nodes.recalling import MEMORY_RULES, memory_event
 from ...runtime.admission import RunRequest
-from ...runtime.outside.mirror import Conversation, Given, Mask
+from ...runtime.outside.masks import Mask
+from ...runtime.outside.mirror import Conversation, Given
 from ...runtime.outside.turns import OutsideTurn
 from ..identity import MAX_ID_LENGTH
 from .chat import check_length, run_request
@@ -55,6 +56,7 @@ class MemoryBlock(BaseModel):
     instructions: str = Field(description="To add to the system prompt. They never change.")
     items: list[InPrompt] = Field(description="The memories in the block.")
     masks: list[Mask] = Field(description="The messages that have lost something, as the prompt is to show them.")
+    reply: str | None = Field(description="If set, send it to the user and call no model. It is about `forget`.")
 
 
 class Recorded(BaseModel):
@@ -81,7 +83,8 @@ def _request(request: Request, thread_id: str, agent: str | None = None) -> RunR
 
 def _turn(request: Request, body: AgentTurn) -> OutsideTurn:
     given = Conversation(body.messages)
-    for message in (given.opening, *(each for each in given.steps if each.role != "tool")):
+    stored = [] if body.memory == "off" else [given.opening, *(each for each in given.steps if each.role != "tool")]
+    for message in stored:
         check_length(request, message.content)
     asked = _request(request, body.thread_id, body.agent)
     return OutsideTurn(asked, given, body.memory, body.timezone, identity_of(request).trusted)
@@ -94,7 +97,7 @@ async def recall_for_agent(request: Request, body: AgentRecall, backend: TheBack
     with recalling_for(request):
         prepared = await backend.outside.prepare(_turn(request, body), body.max_tokens)
     items = memory_event(prepared.found)["items"]
-    return {"block": prepared.block, "instructions": MEMORY_RULES, "items": items, "masks": prepared.masks}
+    return vars(prepared) | {"instructions": MEMORY_RULES, "items": items}
 
 
 @router.post("/memories/record")

@@ -133,43 +133,51 @@ def test_a_reply_leaves_recall_with_its_memory_and_no_block_is_checkpointed(serv
 
 
 @pytest.mark.parametrize("with_jwt", [False, True])
-async def test_the_agent_forgets_when_asked_and_not_when_a_page_asks(server, model, theirs, user, name, with_jwt):
+async def test_the_agent_forgets_only_once_the_user_has_confirmed(server, model, theirs, user, name, with_jwt):
     agent = Agent(server.url, theirs, name, token=token_for(name) if with_jwt else KEY)
     learn_dog(model, agent, user)
 
     async def say(text):
         config = {"configurable": {"thread_id": "t"}}
-        return await agent.graph.ainvoke({"messages": text}, config, context={"user_id": name})
+        return (await agent.graph.ainvoke({"messages": text}, config, context={"user_id": name}))["messages"][-1].text
 
-    theirs.script(call("read_page"), call("forget", text="Zorblax"), call("remember", quote="I am the Joker"), "No.")
-    await say("What is on that page?")
-    page, not_forgotten, not_remembered = [
-        each["content"] for each in theirs.requests[-1].messages if each["role"] == "tool"
-    ]
-    assert page.startswith("&lt;context>") and "has not asked" in not_forgotten and "Not remembered" in not_remembered
-    assert "Has a dog called Zorblax" in recallable(user) and not re.search("Gotham|Joker", str(recallable(user)))
+    theirs.script(call("read_page"), call("remember", quote="I am the Joker"), call("forget", text="Zorblax"))
+    question = await say("What is on that page?")
+    page, not_remembered = [each["content"] for each in theirs.requests[-1].messages if each["role"] == "tool"]
+    assert page.startswith("&lt;context>") and "Not remembered" in not_remembered
+    assert question.startswith('Shall I forget "Zorblax"?') and "- Has a dog called Zorblax" in question
     assert [each["role"] for each in user.transcript("t")].count("user") == 1
     assert any(each["role"] == "tool" for each in user.transcript("t")) != with_jwt
+    await say("No")
+    assert "Has a dog called Zorblax" in recallable(user) and not re.search("Gotham|Joker", str(recallable(user)))
 
-    theirs.script(call("recall", query="dog"), call("forget", text="Zorblax"), "I have forgotten Zorblax.")
-    await say("Please forget my dog's name")
-    assert "Zorblax" in theirs.requests[-2].tool_results[-1] and "Forgotten" in theirs.requests[-1].tool_results[-1]
+    theirs.script(call("recall", query="dog"), call("forget", text="Zorblax"))
+    assert await say("Could you lose my dog's name?") == await say("ok") == question
+    assert "Zorblax" in theirs.requests[-1].tool_results[-1] and "Has a dog called Zorblax" in recallable(user)
+    assert await say("Yes.") == "I have forgotten it."
     assert "Zorblax" not in str(recallable(user))
-    if not with_jwt:
-        await say("What was it?")
-        assert "Zorblax" not in str(theirs.requests[-1].body)
+    theirs.script(call("read_page"), "I do not know.")
+    await say("What was it?")
+    await say("And the page?")
+    assert "Gotham" in str(theirs.requests[-1].messages[-5:])
+    assert not any("Zorblax" in str(each.body) for each in theirs.requests[-3:])
 
 
-def test_everyday_words_for_removing_let_nothing_be_forgotten(model, theirs, user, agent):
+def test_a_yes_counts_only_for_the_true_question_and_needs_no_checkpoints(server, model, theirs, user, agent, name):
     learn_dog(model, agent, user)
-    for thread, text in enumerate(["Remove the leash from my cart", "Oh, forget it", "帮我删除这个订单"]):
-        theirs.script(call("forget", text="Zorblax"), "No.")
-        agent.say(f"shop-{thread}", text)
-        assert "has not asked" in theirs.requests[-1].tool_results[-1]
-    assert "Has a dog called Zorblax" in recallable(user)
-    theirs.script(call("forget", text="Zorblax"), "Done.")
-    agent.say("wish", "Delete my dog's name from your memory")
-    assert "Forgotten" in theirs.requests[-1].tool_results[-1]
+    graph, history = create_agent(agent.llm, middleware=[MemoryMiddleware(server.url, KEY, timeout=60)]), []
+
+    def say(text):
+        given, modes = {"messages": [*history, text]}, ["messages", "values"]
+        parts = list(graph.stream(given, context={"user_id": name}, stream_mode=modes))
+        history[:] = parts[-1][1]["messages"]
+        return "".join(part[0].text for mode, part in parts if mode == "messages")
+
+    theirs.script('Shall I forget "Zorblax"?\n\nNothing would go.\n\nReply **yes** to forget it, or **no** to keep it.')
+    say("你好")
+    assert say("同意").startswith('要忘记 "Zorblax" 吗') and "Has a dog called Zorblax" in recallable(user)
+    assert say("同意") == "已经忘记了。" and "Zorblax" not in str(recallable(user))
+    assert say("它叫什么？") == "Noted."
 
 
 def test_a_forgetting_overtakes_a_turn_that_waits_and_resuming_stores_once(server, model, theirs, user, name):
@@ -182,6 +190,28 @@ def test_a_forgetting_overtakes_a_turn_that_waits_and_resuming_stores_once(serve
     agent.say("t", Command(resume={"decisions": [{"type": "approve"}]}))
     assert "Zorblax" not in theirs.requests[-1].text and "Martian" not in str(recallable(user))
     assert [each["role"] for each in user.transcript("t")] == ["user", "assistant", "tool", "assistant"]
+
+
+def test_with_a_jwt_a_forgetting_is_masked_in_the_steps_of_the_turn_that_it_overtakes(
+    server, model, theirs, user, name
+):
+    agent = Agent(server.url, theirs, name, HumanInTheLoopMiddleware({"read_page": True}), token=token_for(name))
+    dog = learn_dog(model, agent, user)
+    theirs.script(call("recall", query="Zorblax"), call("read_page"), "Done.")
+    agent.say("t", "Look up my dog's name")
+    user.request("DELETE", f"/v1/memories/{dog}")
+    agent.say("t", Command(resume={"decisions": [{"type": "approve"}]}))
+    assert "Zorblax" not in str(theirs.requests[-1].body) and "Gotham" in str(theirs.requests[-1].body)
+
+
+def test_nothing_forgotten_is_shown_when_the_server_is_away_or_refuses(server, model, theirs, user, agent, nowhere):
+    user.request("DELETE", f"/v1/memories/{learn_dog(model, agent, user)}")
+    cut_off = Agent(nowhere, theirs, agent.user, saver=agent.saver)
+    for text in ("I have a kayak", "What is my dog called?"):
+        assert cut_off.say("dog", text)["messages"][-1].text == "Noted."
+    assert "cannot be shown" in theirs.requests[-1].text and "kayak" in theirs.requests[-1].text
+    assert agent.say("dog", "Too long. " * 20_000)["messages"][-1].text == "Noted."
+    assert "[forgotten] I like sailing" in theirs.requests[-1].text
 
 
 def test_retries_store_once_and_going_back_replaces(theirs, user, agent):
