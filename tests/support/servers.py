@@ -14,6 +14,8 @@ from pydantic import SecretStr
 
 from scrubjay.infra.embedded.sockets import free_port
 
+from .forking import Forked
+
 KEY = "canary-service-key-0123456789"
 SCRUBJAY = str(Path(sys.executable).with_name("scrubjay"))
 
@@ -36,7 +38,10 @@ def as_environment(settings):
 
 
 class Server:
-    """`scrubjay serve` in `folder`. It keeps its port across restarts. Keyword arguments are settings."""
+    """`scrubjay serve` in `folder`. It keeps its port across restarts. Keyword arguments are settings.
+
+    It is forked, which is quick. With an `env`, even an empty one, it is the installed command.
+    """
 
     def __init__(self, folder, *flags, command="serve", env=None, **settings):
         self.folder = Path(folder)
@@ -44,10 +49,12 @@ class Server:
         self.url = f"http://127.0.0.1:{self.port}"
         self.settings = {"api_key": KEY, "data_dir": self.folder / "data", "port": self.port} | settings
         self.arguments = [SCRUBJAY, command, *map(str, flags)]
-        self.env = env or {}
+        self.env = env
         self.log_file = self.folder / f"{command}-{self.port}.log"
         self.process = None
-        self.http = httpx.Client(base_url=self.url, timeout=60, limits=httpx.Limits(max_connections=None))
+        limits = httpx.Limits(max_connections=None)
+        # There is no TLS here, and loading the certificates is slow.
+        self.http = httpx.Client(base_url=self.url, timeout=60, limits=limits, verify=False)
 
     @property
     def log(self):
@@ -56,8 +63,11 @@ class Server:
     def launch(self):
         self._readied = self.log.count(" is ready") if self.log_file.exists() else 0
         with self.log_file.open("a") as log:
-            env = os.environ | as_environment(self.settings) | self.env
-            self.process = subprocess.Popen(self.arguments, cwd=self.folder, env=env, stdout=log, stderr=log)
+            env = os.environ | as_environment(self.settings) | (self.env or {})
+            if self.env is None and self.arguments[0] == SCRUBJAY:
+                self.process = Forked(self.arguments[1:], self.folder, env, self.log_file, self.log_file)
+            else:
+                self.process = subprocess.Popen(self.arguments, cwd=self.folder, env=env, stdout=log, stderr=log)
         return self
 
     def wait_until_ready(self):
