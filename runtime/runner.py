@@ -15,6 +15,7 @@ from ..infra.errors import Refusal
 from ..infra.tracing import span
 from ..nodes.context import Snapshot
 from .lease import Lease, ThreadKey
+from .lull import Lull
 from .run import Run
 from .signals import INBOX, LEASES, Signals
 from .streams import Streams
@@ -57,6 +58,7 @@ class Runner:
         self.ours: dict[str, Any] = {"project": self.project, "agents": list(agents.by_name)}
         self.streams = streams
         self.signals = signals
+        self._lull = Lull()
         self._live: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._drain_by: float | None = None
 
@@ -139,6 +141,7 @@ class Runner:
     async def _execute(self, run: Run) -> None:
         structlog.contextvars.bind_contextvars(run=run.lease.run)
         try:
+            await self._lull.wait()
             with span("run", {"scrubjay.run_id": run.lease.run}):
                 commit = await run.execute()
             if "interrupt" in commit and commit["interrupt"]["approver"] == "operator":
