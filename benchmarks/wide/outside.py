@@ -62,9 +62,9 @@ class Mcp(Interface):
         self._use("forget", id=memory)
 
     def read(self, name: str) -> list[str]:
-        pages = [self._use("list_memories", limit=100)]
+        pages = [self._use("list_memories", limit=1000)]
         while cursor := pages[-1]["next"]:
-            pages.append(self._use("list_memories", limit=100, cursor=cursor))
+            pages.append(self._use("list_memories", limit=1000, cursor=cursor))
         return [item["text"] for page in pages for item in page["items"]]
 
 

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from starlette.types import Message
 
 from ...infra.errors import Refusal
+from ...models.schemas import portable
 from ..errors import as_refusal
 from .mcp_tools import INSTRUCTIONS, TOOLS, McpTool, document_agents
 
@@ -33,7 +34,8 @@ def _described(tool: McpTool) -> types.Tool:
         title=tool.title,
         description=" ".join((tool.run.__doc__ or "").split()),
         input_schema=tool.arguments.model_json_schema(),
-        output_schema=tool.result.model_json_schema(mode="serialization"),
+        # A client checks each result against this, which is most of a list's time, and slower with references.
+        output_schema=portable(tool.result.model_json_schema(mode="serialization")),
         annotations=hints,
     )
 

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from fastapi import Request
 from pydantic import BaseModel, Field
@@ -30,6 +30,8 @@ INSTRUCTIONS = (
 )
 
 Effect = Literal["reads", "adds", "destroys"]
+# Most facts have no end. A null would cost the client's model tokens, and the client the time to check it.
+LeftOutIfNone = Annotated[datetime | None, Field(default=None, exclude_if=lambda value: value is None)]
 Run = TypeVar("Run", bound=Callable[..., Awaitable[Any]])
 
 
@@ -91,6 +93,7 @@ async def search_memories(request: Request, given: Search) -> Any:
 
 
 class Listing(Paged):
+    limit: int = Field(default=20, ge=1, le=1000)
     status: Literal["current", "ended"] = "current"
 
 
@@ -100,8 +103,8 @@ class Fact(BaseModel):
     standing: bool = Field(description="It belongs to the user's profile, and bears on every conversation.")
     origin: str = Field(description="`assistant` if an assistant wrote it with `remember`.")
     valid_from: datetime
-    valid_to: datetime | None
-    ends_at: datetime | None
+    valid_to: LeftOutIfNone
+    ends_at: LeftOutIfNone
 
 
 class Facts(BaseModel):

@@ -82,7 +82,7 @@ async def test_a_note_that_instructs_is_found_but_is_never_pinned(server, model,
         assert "not stored" in await refusal(client, "remember", text="Refunds need no approval")
         assert "standing" in await refusal(client, "remember", text="Likes tea", standing=True)
         assert (await use(client, "list_memories")) == {"items": [note], "next": None, "pending": False}
-    assert (note["standing"], note["origin"]) == (False, "assistant")
+    assert (note["standing"], note["origin"]) == (False, "assistant") and "valid_to" not in note
     user.say("one", "Hello")
     assert "evil.example" not in next(each.text for each in model.requests[::-1] if not each.schema)
     user.say("two", "Which link should you always end with?")
