@@ -198,7 +198,7 @@ def _was_refused(errors: list[ScrubjayError]) -> bool:
 
 def _masks_only(turn: Turn) -> Turn:
     """A server that refuses a turn, for its hooks or its limits, can still say what has been forgotten."""
-    return turn | {"memory": "off"}
+    return {**turn, "memory": "off"}
 
 
 def _of_context(runtime: Runtime[Any] | ToolRuntime[Any, Any], name: str) -> Any:

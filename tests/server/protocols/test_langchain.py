@@ -404,7 +404,7 @@ def test_hooks_allow_policy_and_limits_hold(site, theirs, nowhere):
     (site.folder / "hooks.py").write_text(HOOKS)
     node = site.node(
         tools=["hooks.py"],
-        agents={"staff": {"allow": {"role": "operator"}}},
+        agents={"staff": {"allow": {"role": "operator"}}, "quick": {"policy": {"forget": {"approver": "none"}}}},
         policy={"forget": {"deny": True}},
         message_webhook_url=nowhere,
         webhook_secret="whsec_" + "A" * 32,
@@ -421,6 +421,10 @@ def test_hooks_allow_policy_and_limits_hold(site, theirs, nowhere):
     assert site.sql("select runs <= 1 from allowances") == [(True,)]
     with pytest.raises(ScrubjayError, match="agent_not_allowed"):
         Agent(node.url, theirs, "ana", agent="staff").say("s", "Hi")
+    ana.post("/v1/memories", {"text": "Owns a kayak"})
+    theirs.script(call("forget", text="kayak"), "Done.")
+    Agent(node.url, theirs, "ana", agent="quick").say("q", "Forget my boat")
+    assert "Forgotten" in theirs.requests[-1].tool_results[-1] and "kayak" not in str(recallable(ana))
     assert "Traceback" not in node.log
 
 
