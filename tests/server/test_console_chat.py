@@ -140,3 +140,13 @@ def test_the_memory_page_shows_a_fact_that_was_still_being_read(page, model, use
     expect(page.get_by_text("Reading your latest messages…")).to_be_visible()
     go.set()
     expect(page.locator(".row")).to_contain_text("Zorblax")
+
+
+def test_a_long_message_is_folded_until_it_is_asked_for(page, model):
+    text = "😀 The kettle leaks. " * 200 + "The end."
+    model.script("Oh dear.")
+    say(page, text)
+    answered(page, "Oh dear.")
+    expect(page.locator(".bubble")).to_have_text(f"{text[:2000]}…")
+    button(page.locator(".message.user"), "Show more").click()
+    expect(page.locator(".bubble")).to_have_text(text)

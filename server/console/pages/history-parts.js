@@ -5,7 +5,7 @@ import { h, put, when } from "../base/dom.js";
 import { t } from "../base/i18n.js";
 import { button, emptyState, field, tag } from "../parts/controls.js";
 import { ask } from "../parts/feedback.js";
-import { moreButton } from "../parts/paging.js";
+import { moreButton, pageOf } from "../parts/paging.js";
 import { snippet } from "../parts/snippet.js";
 import { toolCall } from "../parts/steps.js";
 
@@ -38,8 +38,7 @@ export async function fillList(parent, address, { size, row, empty, signal, endl
   let cursor;
 
   async function load() {
-    const query = new URLSearchParams({ limit: size, ...(cursor && { cursor }) });
-    const page = await api.get(`${address}${address.includes("?") ? "&" : "?"}${query}`, { signal });
+    const page = await pageOf(address, cursor, { limit: size, signal });
     list.append(...page.items.map(row));
     cursor = page.next;
     more.hidden = !cursor;

@@ -5,13 +5,15 @@ import { t } from "../base/i18n.js";
 import { markdownIn } from "../base/markdown.js";
 import { surroundings } from "../base/surroundings.js";
 import { attachmentList } from "./attachments.js";
-import { iconButton, tag } from "./controls.js";
+import { button, iconButton, tag } from "./controls.js";
 import { guarded } from "./feedback.js";
 import { copyButton, editor, thumbs } from "./message-actions.js";
 import { sources, withoutCitations } from "./sources.js";
 import { toolCall } from "./steps.js";
 
 const PRIVACY = { off: t("Private"), read_only: t("Not remembered") };
+// Laying out a pasted log takes the browser most of a second, and it would push the conversation out of sight.
+const START_OF_A_LONG_TEXT = /^.{2000}(?=.{500})/su;
 
 export const VIEWS = {
   notice: ({ content }) => ({ element: h("p", { class: "notice" }, content) }),
@@ -21,7 +23,13 @@ export const VIEWS = {
 
 function userView(message, { userLabel, actions }) {
   const [below, marks] = [h("div", { class: "below" }), h("span", { class: "marks" })];
-  const bubble = h("div", { class: "bubble", dir: "auto", hidden: !message.content }, message.content);
+  const [start] = message.content.match(START_OF_A_LONG_TEXT) ?? [];
+  const bubble = h(
+    "div",
+    { class: "bubble", dir: "auto", hidden: !message.content },
+    start ? `${start}…` : message.content,
+  );
+  let unfold = start && button(t("Show more"), showAll, { kind: "chip" });
   const files = message.attachments?.length > 0 && attachmentList(message.attachments);
   const label = h("span", { class: "offscreen" }, userLabel);
   // It takes the focus so that a tap shows its controls.
@@ -32,6 +40,13 @@ function userView(message, { userLabel, actions }) {
     failed && tag(t("Not answered"), "bad"),
     memory && h("span", { class: "private" }, icon("lock"), PRIVACY[memory]),
   ]);
+
+  function showAll() {
+    bubble.textContent = message.content;
+    element.focus({ preventScroll: true });
+    unfold.remove();
+    unfold = null;
+  }
 
   function startEditing() {
     const form = editor(message, actions.edit, () => {
@@ -45,7 +60,7 @@ function userView(message, { userLabel, actions }) {
 
   function show(current, _, { extra, editable, stored }) {
     showMarks({ memory: current.memory, failed: current.failed });
-    arrange(below, [copy, editable && stored && edit, extra?.(current), marks].filter(Boolean));
+    arrange(below, [copy, editable && stored && edit, extra?.(current), marks, unfold].filter(Boolean));
   }
 
   return { element, show };

@@ -7,9 +7,9 @@ import { button } from "./controls.js";
 
 const PAGE_SIZE = 50;
 
-export function pageOf(address, cursor, options) {
-  const query = new URLSearchParams({ limit: PAGE_SIZE, ...(cursor && { cursor }) });
-  return api.get(`${address}${address.includes("?") ? "&" : "?"}${query}`, options);
+export function pageOf(address, cursor, { limit = PAGE_SIZE, signal }) {
+  const query = new URLSearchParams({ limit, ...(cursor && { cursor }) });
+  return api.get(`${address}${address.includes("?") ? "&" : "?"}${query}`, { signal });
 }
 
 // A button that presses itself when it is scrolled into view. It starts hidden.

@@ -2,7 +2,10 @@
 
 import { h } from "../base/dom.js";
 
-export function snippet({ parts }) {
-  const marked = parts.map(({ text, match }) => (match ? h("mark", null, text) : text));
-  return h("p", { class: "snippet", dir: "auto" }, marked);
+export function highlighted({ parts }) {
+  return parts.map(({ text, match }) => (match ? h("mark", null, text) : text));
+}
+
+export function snippet(found) {
+  return h("p", { class: "snippet", dir: "auto" }, highlighted(found));
 }

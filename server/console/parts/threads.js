@@ -6,6 +6,7 @@ import { t } from "../base/i18n.js";
 import { ageGroup } from "../base/time.js";
 import { searchBox } from "./controls.js";
 import { moreButton, pageOf } from "./paging.js";
+import { highlighted } from "./snippet.js";
 
 export const STATUSES = { running: t("Answering"), waiting: t("Waiting for approval"), human: t("With a person") };
 // The list is asked for and not streamed, so that a tab holds only one of the browser's six connections.
@@ -115,13 +116,12 @@ export function threadList({ open, signal } = {}) {
 
 function label({ title, status, at, snippet, unread }) {
   const word = STATUSES[status];
-  const found = snippet?.parts.map(({ text, match }) => (match ? h("mark", null, text) : text));
   return [
     h(
       "span",
       { class: "about" },
       h("span", { class: "clipped" }, title || t("Conversation")),
-      found && h("small", null, found),
+      snippet && h("small", null, highlighted(snippet)),
     ),
     word && h("span", { class: `dot ${status}`, role: "img", "aria-label": word, title: word }),
     unread
