@@ -1,6 +1,8 @@
 """Chat through nginx and two nodes while clients hang up, nodes are killed, frozen and stopped, and stores restart.
 
 Meanwhile staff decide on customers' requests, or let them expire, and a webhook receives every outgoing message.
+Some decisions race a withdrawal or the deadline, and the webhook's receiver fails one delivery in fifty. The model
+repeats each result in its prompt, so a reply that lacks it counts as an outcome that the customer was not told.
 
     python -m benchmarks.chaos                           # 2,000 turns or more
     python -m benchmarks.chaos --turns 100 --faults 6    # the short form

@@ -4,6 +4,10 @@
     uvicorn --factory scrubjay.examples.bridge.slack:create_app --port 8100
 
 It stores nothing. Scrubjay knows a repeat by its Idempotency-Key, and each post carries its webhook's id as metadata.
+
+A bridge for another channel should do what this one does. It checks the signatures of both sides, and sends
+`on_busy: "interrupt"` so that a user can write during a reply. It escapes the reply, so that this cannot mention
+people, and sends a click as the user who clicked, so that nobody else can approve.
 """
 
 import asyncio
