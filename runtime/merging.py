@@ -18,8 +18,14 @@ from .signals import INBOX
 # Every table that names a user is in one of these three, which a test checks against the catalog. What hangs on a
 # thread follows it.
 MOVED_AS_THEY_ARE = (
-    *("actions", "erased_actions", "exchanges", "files", "notifications", "outbox"),
-    *("staff_reads", "threads"),
+    "actions",
+    "erased_actions",
+    "exchanges",
+    "files",
+    "notifications",
+    "outbox",
+    "staff_reads",
+    "threads",
 )
 MOVED_WITH_CHANGES = ("facts", "forgotten", "memories", "tallies")
 DROPPED = (
