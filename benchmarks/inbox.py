@@ -2,8 +2,8 @@
 
     uv run python benchmarks/inbox.py
 
-It takes about two minutes, stays on loopback, and leaves nothing behind. On two shared cores, opening an item and telling
-the five took 5 to 10 ms of CPU, however many were open.
+It takes about two minutes, stays on loopback, and leaves nothing behind. On two shared cores, opening an item and
+telling the five took 5 to 10 ms of CPU, however many were open.
 """
 
 import sys
