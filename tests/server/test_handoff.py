@@ -76,7 +76,7 @@ def test_an_item_has_what_an_operator_needs_and_the_user_never_gets_the_draft(us
     model.script("Noted.", call("find_order", order_id="7"), HAND_OVER)
     user.say("earlier", "I am allergic to peanuts")
 
-    stream = user.say("t", "Does my dinner order have peanuts? 请转人工")
+    stream = user.say("t", "Does my dinner order have peanuts? 请帮我转人工客服")
 
     details = operator.get(item_of(operator, name))
     assert (details["suggested_reply"], details["reason"]) == (DRAFT, "The user wants a person.")
