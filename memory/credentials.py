@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import takewhile
 
+from .scans import scanned_once
 from .secret_numbers import HARMLESS_NAMES, Span
 from .vocabulary import FUNCTION_WORDS
 
@@ -100,6 +101,7 @@ _OWN = re.compile(r"(?:my |我的)\Z", re.IGNORECASE)
 _REST = re.compile("[!-~]*")
 
 
+@scanned_once
 def credentials(text: str) -> Iterator[Span]:
     """The spans may overlap. Looking for plain parts first spares most texts the slower patterns."""
     lowered = text.lower()

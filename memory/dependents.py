@@ -72,8 +72,11 @@ async def after_changes(tx: Queries, user: str) -> None:
     if not changed:
         return
     ids, lineages = {row["id"] for row in changed}, list({row["lineage"] for row in changed})
-    marked = await tx.rows("select * from mark_outdated(%s, %s)", [user, lineages])
-    versions = await tx.rows(VERSIONS + "where lineage = any(%s)", [lineages])
+    # Not all versions, since something that changes every week has very many.
+    versions = await tx.rows(
+        VERSIONS + "where lineage = any(%s) and (id = any(%s) or status = 'current')", [lineages, list(ids)]
+    )
+    marked = await tx.rows("select * from mark_outdated(%s)", [[version["id"] for version in versions]])
     past = [version for version in versions if version["id"] in ids and version["retired"]]
     change = await _outdating(tx, past, [version for version in versions if version["status"] == "current"])
     if all(version["status"] == "ended" for version in past):

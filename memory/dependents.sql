@@ -1,25 +1,30 @@
 -- What becomes of messages when something that they rest on has gone or changed. The rest is in follow_up.py.
 
--- A user's message is outdated while it states a version of a fact that is no longer true. Returns those that changed.
-create function mark_outdated(_user text, _lineages uuid[]) returns table (thread bigint, seq bigint) language sql as $$
-    with stating as (
+-- A user's message is outdated while it states a version of a fact that is no longer true. This looks at the messages
+-- that state these versions, and returns those that changed.
+create function mark_outdated(_versions uuid[]) returns table (thread bigint, seq bigint) language plpgsql
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+declare
+    _said record;
+begin
+    for _said in
         select m.thread, m.seq, m.id, length(m.content) < 800 as short, array(
-            select left(s.quote, 30) from fact_sources s join facts f on f.id = s.fact
+            select left(s.quote, 30) from fact_sources s, lateral (select * from facts where id = s.fact offset 0) f
             where (s.thread, s.message_id) = (m.thread, m.id) and f.retired and not exists (
-                select from fact_sources also join facts present on present.id = also.fact
+                select from fact_sources also, lateral (select * from facts where id = also.fact offset 0) present
                 where (also.thread, also.message_id) = (m.thread, m.id)
-                  and present.lineage = f.lineage and present.status = 'current')) as quotes
-        from (select distinct s.thread, s.message_id from facts f join fact_sources s on s.fact = f.id
-              where f.lineage = any(_lineages)) source,
-             lateral (select * from messages where (thread, id) = (source.thread, source.message_id) offset 0) m
-    ), passages as (
-        update memories r set outdated = not outdated from stating s
-        where r.user_id = _user and r.kind = 'message' and (r.thread, r.message_id) = (s.thread, s.id)
-          and outdated <> exists (select from unnest(s.quotes) quote where s.short or strpos(r.text, quote) > 0))
-    update messages m set outdated = not outdated from stating s
-    where (m.thread, m.seq) = (s.thread, s.seq) and outdated <> (cardinality(s.quotes) > 0)
-    returning m.thread, m.seq
-$$;
+                  and present.lineage = f.lineage and present.status = 'current' offset 0)) as quotes
+        from (select distinct s.thread, s.message_id from fact_sources s where s.fact = any(_versions)) source,
+             lateral (select * from messages m where (m.thread, m.id) = (source.thread, source.message_id) offset 0) m
+    loop
+        update memories r set outdated = not outdated
+        where (r.thread, r.message_id) = (_said.thread, _said.id) and r.kind = 'message'
+          and outdated <> exists (select from unnest(_said.quotes) quote where _said.short or strpos(r.text, quote) > 0);
+        return query update messages m set outdated = not outdated
+                     where (m.thread, m.seq) = (_said.thread, _said.seq) and outdated <> (cardinality(_said.quotes) > 0)
+                     returning m.thread, m.seq;
+    end loop;
+end $$;
 
 -- An import can add a message to a version that has long ended, which must then be followed up again.
 create function source_added() returns trigger language plpgsql as $$
@@ -45,7 +50,7 @@ create trigger document_deleted after delete on documents for each row execute f
 
 -- Whether a turn's new messages may rest on something that has gone while they were written.
 create function was_overtaken(_turn bigint, _messages jsonb) returns boolean language plpgsql stable
-set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
 begin
     return (select overtaken is not null from turns where id = _turn) or exists (
         select from jsonb_path_query(_messages, '$[*].document_versions[*]') seen
@@ -54,10 +59,10 @@ end $$;
 
 -- The user's latest values that are no longer true, each with its fact's text. A turn checks its reply against them.
 create function past_values(_user text) returns jsonb language plpgsql stable
-set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_sort = off set jit = off as $$
 begin
     return to_jsonb(array(
         select jsonb_build_array(value, text) from facts past where user_id = _user and retired
-          and not exists (select from facts where lineage = past.lineage and status = 'current' and value = past.value)
+          and value is distinct from (select value from facts where lineage = past.lineage and status = 'current' limit 1)
         order by valid_to desc limit 30));
 end $$;

@@ -1,6 +1,5 @@
 """The part of an episode that code writes: which tools the agent called, how each call ended, and the ids involved."""
 
-import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 
 from psycopg.rows import DictRow
 
+from ..infra.loops import paced
 from ..infra.postgres import Queries
 from .identifiers import Value, in_arguments, in_result
 from .secrets import redact_all
@@ -58,7 +58,7 @@ async def actions_in(q: Queries, stretches: Sequence[Stretch]) -> list[list[Acti
         for call in await calls_in(q, stretches)
         if call["tool"] not in _OWN_TOOLS and _TOOL_NAME.fullmatch(call["tool"])
     ]
-    actions = await asyncio.to_thread(lambda: [_action(call) for call in calls])
+    actions = [_action(call) async for call in paced(calls)]
     to_trace = {
         (call["thread"], value.text)
         for call, action in zip(calls, actions, strict=True)

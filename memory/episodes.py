@@ -1,19 +1,20 @@
 """The jobs that write a thread's episodes: their actions by code, and then their stories."""
 
 import asyncio
+from dataclasses import dataclass
+from uuid import UUID
 
 from psycopg.rows import DictRow
 
 from ..infra.postgres import Database
 from ..infra.text import estimate_tokens, writes_chinese
 from ..infra.usage import used_for
+from ..infra.users import lock_user
 from ..models import Model
 from . import stored_episodes, summary_prompts
 from .batches import clip, cost, drain, fitting, room
-from .facts import writing_facts
 from .stored_episodes import Episode
 from .summary_turns import Turn, as_line, as_turns, says_something, shown, start_of
-from .transcript.summaries import END, is_running, owner_of, to_summarize
 
 # In tokens: a story, the opening that stands in for one, and a conversation whose own messages tell it as briefly.
 STORY, _OPENING, _TRIVIAL = 200, 50, 60
@@ -21,10 +22,22 @@ STORY, _OPENING, _TRIVIAL = 200, 50, 60
 
 async def record_actions(db: Database, thread: int, *, idle: bool = False) -> None:
     """Make what the agent has done recallable. An `idle` thread's last stretch is finished too."""
-    if owner := await owner_of(db, thread):
-        async with writing_facts(db, owner["user_id"]) as writer:
-            finished = idle and not await is_running(writer.tx, thread)
-            await stored_episodes.update_thread(writer.tx, writer.user, thread, END if finished else 0)
+    if user := await db.value("select lay_out_episodes(%s, %s)", [thread, None if idle else 0]):
+        async with db.transaction() as tx:
+            await lock_user(tx, user)
+            await stored_episodes.settle(tx, user, thread)
+
+
+@dataclass
+class _Due:
+    user: str
+    timezone: str | None
+    episode: Episode
+    messages: list[DictRow]
+    # Whether another is due after it.
+    more: bool
+    # Of all the above, to tell at the end whether it is still so.
+    digest: str
 
 
 class StoryWriting:
@@ -35,44 +48,49 @@ class StoryWriting:
         self.model = model
         self.thread = thread
         self.room = room(model, summary_prompts.EPISODE)
-        self.owner: DictRow = {}
+        # The model's last answer and what it was shown. If only the actions have changed meanwhile, the story stands.
+        self._told: tuple[list[DictRow], str] | None = None
 
     async def run(self, attempts: int = 0) -> None:
-        if owner := await owner_of(self.db, self.thread):
-            self.owner = owner
-            await drain(self._load, self._digest, self._set_aside, attempts)
+        await drain(self._load, self._digest, self._set_aside, attempts)
 
-    async def _load(self, _: int) -> tuple[list[Episode], bool]:
-        first_due = "select min(first_seq) from episodes where thread = %(thread)s and state = 'due'"
-        where = f"thread = %(thread)s and first_seq = ({first_due})"
-        return await stored_episodes.load(self.db, where, {"thread": self.thread}), True
+    async def _load(self, _: int) -> tuple[list[_Due], bool]:
+        [row] = await self.db.rows("select due, md5(due::text) as digest from due_episode(%s) due", [self.thread])
+        if (due := row["due"]) is None:
+            return [], False
+        stored = due.pop("episode")
+        episode = Episode.of(stored | {"memory": stored["memory"] and UUID(stored["memory"])})
+        return [_Due(**due, episode=episode, digest=row["digest"])], due["more"]
 
-    async def _digest(self, batch: list[Episode]) -> bool:
-        return await self._write(batch[0], with_model=batch[0].uses_model)
+    async def _digest(self, batch: list[_Due]) -> bool:
+        return await self._write(batch[0], with_model=batch[0].episode.uses_model)
 
-    async def _set_aside(self, episode: Episode) -> None:
-        await self._write(episode, with_model=False)
+    async def _set_aside(self, due: _Due) -> None:
+        await self._write(due, with_model=False)
 
-    async def _write(self, episode: Episode, *, with_model: bool) -> bool:
-        messages = await to_summarize(self.db, episode.stretch)
-        turns = await asyncio.to_thread(as_turns, messages, self.owner["timezone"], self.room, for_episode=True)
-        story = ""
-        if with_model and episode.state == "due" and not _is_trivial(turns):
-            question = {"turns": shown(await asyncio.to_thread(self._within_room, turns))}
-            with used_for("import" if messages and messages[-1]["run"] is None else "episode"):
-                answer = await self.model.structured_from(summary_prompts.EPISODE, question, summary_prompts.Episode)
-            story = as_line(answer.episode, STORY)
-        story = story or _opening(turns)
-        async with writing_facts(self.db, self.owner["user_id"]) as writer:
-            tx = writer.tx
-            found = await stored_episodes.load(tx, "(thread, first_seq, last_seq) = (%s, %s, %s)", episode.stretch)
-            # Nothing is stored if something that the model saw has been deleted, replaced or forgotten since.
-            if not found or await to_summarize(tx, episode.stretch) != messages:
-                return False
-            if found[0].state == "due":
-                found[0].story, found[0].borrowed, found[0].state = story, [], "written"
-            await stored_episodes.save(tx, writer.user, found)
-        return True
+    async def _write(self, due: _Due, *, with_model: bool) -> bool:
+        episode = due.episode
+        if episode.state == "due":
+            episode.story, episode.borrowed, episode.state = await self._story(due, with_model), [], "written"
+        saving = [due.user, self.thread, due.digest, *stored_episodes.to_save([episode])]
+        return await self.db.value("select save_due_episode(%s, %s, %s, %s, %s)", saving)
+
+    async def _story(self, due: _Due, with_model: bool) -> str:
+        if self._told and self._told[0] == due.messages:
+            return self._told[1]
+        opening, turns = await asyncio.to_thread(self._read, due)
+        if not (with_model and turns):
+            return opening
+        with used_for("import" if due.messages[-1]["run"] is None else "episode"):
+            question = {"turns": shown(turns)}
+            answer = await self.model.structured_from(summary_prompts.EPISODE, question, summary_prompts.Episode)
+        self._told = due.messages, as_line(answer.episode, STORY) or opening
+        return self._told[1]
+
+    def _read(self, due: _Due) -> tuple[str, list[Turn]]:
+        """What stands in for a story, and the turns to show the model, if they are worth a call."""
+        turns = as_turns(due.messages, due.timezone, self.room, for_episode=True)
+        return _opening(turns), [] if _is_trivial(turns) else self._within_room(turns)
 
     def _within_room(self, turns: list[Turn]) -> list[Turn]:
         """If the stretch is too long for one call, each turn gets an equal share."""

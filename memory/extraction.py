@@ -63,7 +63,7 @@ class Extraction:
         return batch, len(rows) > len(batch)
 
     async def _digest(self, batch: list[Said]) -> bool:
-        known = await known_facts(self.db, self.recall, self.user, [said.text for said in batch], self.room_for_known)
+        known = await known_facts(self.db, self.recall, self.user, batch, self.room_for_known)
         found: dict[Said, list[Statement]] = {said: [] for said in batch}
         fiction: set[Said] = set()
         for question in self._questions(batch, known):

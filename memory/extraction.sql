@@ -4,6 +4,21 @@ create view messages_to_extract as
     select t.user_id, m.* from shown_messages m join threads t on t.id = m.thread
     where extraction in ('pending', 'set_aside');
 
+-- The first of a user's messages that wait to be read: imported ones by their time, then live ones as they were stored.
+-- It goes thread by thread, since the planner cannot know how many wait, and might read those of all users.
+create function first_to_extract(_user text, _limit integer) returns setof shown_messages language plpgsql stable
+rows 40 set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+begin
+    return query
+    select m.* from (
+        select waiting.* from threads t, lateral (
+            select thread, seq, case when run is null then at end as imported_at from messages
+            where thread = t.id and extraction = 'pending' and not hidden offset 0) waiting
+        where t.user_id = _user order by imported_at, seq) waiting,
+        lateral (select * from shown_messages where (thread, seq) = (waiting.thread, waiting.seq) offset 0) m
+    order by imported_at, waiting.seq limit _limit;
+end $$;
+
 -- The flags debounce. A job lowers its flag before it reads, so nothing that commits later is missed.
 -- It reads all of a user's threads under one lock, so any project's worker may take it.
 -- A call's instructions cost far more than a message, so by default the job is put off for long, and brought forward
@@ -41,7 +56,7 @@ end $$;
 -- Have those of these messages read for facts that are the user's own remembered words, and have not been read.
 -- Without the settings, Postgres would plan anew for every turn, which costs more than the work.
 create function extract_messages(_user text, _thread bigint, _ids text[]) returns void language plpgsql
-set plan_cache_mode = force_generic_plan set enable_seqscan = off as $$
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
 declare
     _urgent boolean;
 begin

@@ -36,7 +36,9 @@ class FactWriter:
     def __init__(self, tx: Queries, user: str) -> None:
         self.tx = tx
         self.user = user
+        # Lineages of which anything may have changed, and single versions that have, each with its lineage.
         self.changed: set[UUID] = set()
+        self._changed_versions: dict[UUID, UUID] = {}
 
     async def record(self, statement: Statement) -> UUID:
         """Returns the lineage that took it."""
@@ -131,9 +133,11 @@ class FactWriter:
 
     async def publish(self) -> None:
         """Let recall see the changes so far."""
-        if self.changed:
-            await self.tx.execute("select publish_facts(%s, %s)", [self.user, list(self.changed)])
+        if lineages := self.changed.union(self._changed_versions.values()):
+            only = None if self.changed else list(self._changed_versions)
+            await self.tx.execute("select publish_facts(%s, %s, _only => %s)", [self.user, list(lineages), only])
             self.changed.clear()
+            self._changed_versions.clear()
 
     async def shown(self, lineage: UUID) -> dict[str, Any]:
         await self.publish()
@@ -220,7 +224,7 @@ class FactWriter:
             | {"lineage": lineage, "user": self.user, "status": status, "at": statement.source.at, "until": until},
         )
         await self.add_source(statement.id, statement.source)
-        self.changed.add(lineage)
+        self._changed_versions[statement.id] = lineage
         return lineage
 
     async def _strengthen(self, version: DictRow, statement: Statement) -> None:
@@ -236,7 +240,7 @@ class FactWriter:
             """,
             vars(statement) | {"version": version["id"], "at": statement.source.at, "gain": 0.5 if again else 0.0},
         )
-        self.changed.add(version["lineage"])
+        self._changed_versions[version["id"]] = version["lineage"]
 
     async def add_source(self, version: UUID, source: Source) -> bool:
         added = await self.tx.execute(
@@ -247,12 +251,12 @@ class FactWriter:
         return added.rowcount > 0
 
     async def _end(self, lineage: UUID, at: datetime, **new_status: str) -> None:
-        await self.tx.execute(
+        ended = await self.tx.rows(
             """update facts set status = %(new)s ->> status, valid_to = greatest(valid_from, %(at)s)
-               where lineage = %(lineage)s and %(new)s ? status""",
+               where lineage = %(lineage)s and %(new)s ? status returning id""",
             {"new": new_status, "at": at, "lineage": lineage},
         )
-        self.changed.add(lineage)
+        self._changed_versions |= {version["id"]: lineage for version in ended}
 
 
 def _put_in_order(statement: Statement, last: DictRow, latest: datetime) -> None:

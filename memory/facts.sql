@@ -27,7 +27,8 @@ end $$;
 -- not in Python because deleting a thread changes facts inside a trigger. A current fact names its last day, so that a
 -- model reads it rightly even before a job has ended it.
 create view fact_memories as
-    select f.memory_id as id, f.user_id, f.lineage, 'fact' as kind, f.confirmed_at as at, f.importance, f.confidence,
+    select f.memory_id as id, f.user_id, f.lineage, f.id as fact, 'fact' as kind,
+           f.confirmed_at as at, f.importance, f.confidence,
            source.thread, source.message_id, f.status in ('superseded', 'ended') as outdated,
            case when f.origin like 'operator:%' or f.origin = 'assistant' then f.origin end as name,
            format(case when f.text ~ '[一-鿿]' then wording.chinese else wording.english end,
@@ -57,18 +58,21 @@ create view fact_memories as
     left join lateral (select * from fact_sources s where s.fact = f.id order by s.at desc limit 1) source on true;
 
 -- Bring `memories` in line with these lineages. `_gone` has the memory ids that their versions no longer use.
+-- Given `_only`, the other past versions are known to be as they were.
 -- The user is checked with `is not distinct from`, which no index serves. The planner takes a user that its statistics
 -- lack to have one row, and would read all of theirs for each lineage.
-create function store_facts(_user text, _lineages uuid[], _gone uuid[] default '{}') returns void
-language plpgsql set enable_seqscan = off as $$
+create function store_facts(_user text, _lineages uuid[], _gone uuid[] default '{}', _only uuid[] default null)
+returns void language plpgsql set enable_seqscan = off as $$
 declare
-    _rows jsonb := (
-        select jsonb_agg(f) from fact_memories f where user_id is not distinct from _user and lineage = any(_lineages));
+    _versions uuid[] := array(
+        select id from facts where lineage = any(_lineages) and user_id is not distinct from _user
+          and (_only is null or id = any(_only) or status in ('current', 'proposed')));
+    _rows jsonb := (select jsonb_agg(f) from fact_memories f where fact = any(_versions));
 begin
     -- The ids are arrays, so that they are looked up by index. A join would read every user's memories.
     delete from memories where user_id is not distinct from _user and id = any(array(
         select unnest(_gone || _lineages)
-        union select md5(uuid_send(id))::uuid from facts where lineage = any(_lineages)
+        union select md5(uuid_send(unnest(_versions)))::uuid
         except select id from jsonb_to_recordset(_rows) as wanted(id uuid)));
     update memories m
     set (text, name, at, importance, confidence, thread, message_id, outdated) =
@@ -82,10 +86,10 @@ begin
 end $$;
 
 -- The same, and then the profile, for which all of the user's facts are read.
-create function publish_facts(_user text, _lineages uuid[], _gone uuid[] default '{}') returns void
-language plpgsql as $$
+create function publish_facts(_user text, _lineages uuid[], _gone uuid[] default '{}', _only uuid[] default null)
+returns void language plpgsql as $$
 begin
-    perform store_facts(_user, _lineages, _gone);
+    perform store_facts(_user, _lineages, _gone, _only);
     perform choose_profile(_user);
 end $$;
 

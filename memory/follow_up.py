@@ -76,23 +76,29 @@ class FollowUp:
         self.files: dict[str, str] = {}
         # Messages whose summaries and episodes are yet to be rebuilt.
         self._changed: set[Place] = set()
+        self._memory_results: dict[Place, list[str]] = {}
+        self._wordings: dict[str, set[str]] = {}
 
     async def run(self, outdated: Iterable[Place] = ()) -> "FollowUp":
         """`outdated` are messages that the caller has marked so."""
         change = self._change
         await allow_long_work(self._tx)
+        self._scope = await transcript.with_threads(self._tx, self._scope)
+        self._memory_results = await transcript.memory_results(self._tx, self._scope)
         self._changed.update(outdated)
         memories, messages = await self._mask_carriers()
         if change.forgotten and self._scope.turn is None:
             self.files = await forget_in_files(self._tx, self._scope.user, self._masker, change.wiped)
             messages |= await describe_again(self._tx, self.files)
         sources = await self._retire_dependents(change.memories | memories, change.messages | messages)
-        while True:
+        # Any summary in reach may carry the value. After one round, only those of newly changed messages are left.
+        everywhere = change.forgotten and self._scope.turn is not None
+        reached = await transcript.with_threads(self._tx, Scope(self._scope.user)) if everywhere else self._scope
+        threads = reached.threads or []
+        while sources or threads or self._changed:
             while sources:
                 sources = await self._retire(await self._repeating(sources))
-            sources = await self._rebuild_summaries()
-            if not sources:
-                break
+            sources, threads = await self._rebuild_summaries(threads), []
         if change.traces or change.echoes:
             await self._mask_other_text()
         if self._scope.turn is None:
@@ -121,13 +127,12 @@ class FollowUp:
         found = await transcript.at(tx, change.replies)
         if memories:
             found += await transcript.recalling(tx, self._scope, memories, change.in_profile)
-            results = await transcript.results_naming(tx, self._scope, memories)
+            results = await self._results_naming(memories)
             messages = messages | {place_of(result) for result in results}
             if change.forgotten:
                 change.wiped.update(map(place_of, results))
                 await self._mask(results, self._masker)
-        if messages:
-            found += await transcript.following(tx, messages)
+        found += await transcript.following(tx, messages)
         sources = await self._retire([each for each in found if each["by_model"]])
         if change.echoes:
             turns = await transcript.in_turns(tx, {each["turn"] for each in found})
@@ -141,21 +146,31 @@ class FollowUp:
         """
         wordings: dict[Any, set[str]] = {}
         async for source in paced(sources):
-            wording = wording_of(source.text)
+            wording = self._wording_of(source.text)
             wordings |= dict.fromkeys([*source.memories, source.place], wording)
         ids = [id for source in sources for id in source.memories]
         scope = self._scope._replace(since=min(each.place.seq if each.place else self._scope.since for each in sources))
-        results = await transcript.results_naming(self._tx, scope, ids) if ids else []
+        results = await self._results_naming(set(ids))
         wordings |= {place_of(result): wording_of(result["content"]) for result in results}
         found = await transcript.recalling(self._tx, scope, ids) if ids else []
         found += await transcript.following(self._tx, [key for key in wordings if isinstance(key, Place)])
         repeating = []
         async for reply in paced(found):
             seen = [*(reply.get("recalled") or ()), *(Place(reply["thread"], seq) for seq in reply.get("saw", ()))]
-            wording = wording_of(reply["content"])
+            wording = self._wording_of(reply["content"])
             if any(not wording.isdisjoint(wordings.get(each, ())) for each in seen):
                 repeating.append(reply)
         return repeating
+
+    def _wording_of(self, text: str) -> set[str]:
+        """A reply is compared in round after round, and at last becomes a source itself."""
+        if text not in self._wordings:
+            self._wordings[text] = wording_of(text)
+        return self._wordings[text]
+
+    async def _results_naming(self, memories: set[str]) -> list[DictRow]:
+        naming = [place for place, ids in self._memory_results.items() if not memories.isdisjoint(ids)]
+        return await transcript.at(self._tx, naming)
 
     async def _retire(self, replies: list[DictRow]) -> list[_Source]:
         new = {place_of(each): each for each in replies if place_of(each) not in self.retired and not each["retired"]}
@@ -236,14 +251,17 @@ class FollowUp:
             ids.update(texts)
         return ids
 
-    async def _rebuild_summaries(self) -> list[_Source]:
+    async def _rebuild_summaries(self, threads: list[int]) -> list[_Source]:
         changed, self._changed = self._changed, set()
+        if not (changed or threads):
+            return []
         episodes = await self._tx.rows(
             "select id::text, text from memories where thread = any(%s) and kind = 'summary'",
             [list({place.thread for place in changed})],
         )
         outdate = None if self._change.forgotten else self._masker.outdate
-        gone = await stored_summaries.invalidate(self._tx, self._scope.user, changed, self._masker.carries, outdate)
+        user, carries = self._scope.user, self._masker.carries
+        gone = await stored_summaries.invalidate(self._tx, user, threads, changed, carries, outdate)
         new = {str(id) for id in gone} - self.episodes
         self.episodes |= new
         return [_Source([row["id"]], None, row["text"]) for row in episodes if row["id"] in new]

@@ -7,6 +7,9 @@ a number decide first. A number with no label is a secret only if its issuer, le
 import re
 import unicodedata
 from collections.abc import Iterator
+from typing import Literal
+
+from .scans import scanned_once
 
 # The start and the end of a secret in its text.
 Span = tuple[int, int]
@@ -72,22 +75,34 @@ def secret_numbers(texts: list[str]) -> list[list[Span]]:
     unlabelled: list[tuple[list[Span], Span, str]] = []
     harmless: set[str] = set()
     for text, spans in zip(texts, found, strict=True):
-        if not _ENOUGH_DIGITS.search(text):
-            continue
-        spans += _named_ids(text)
-        for match in (*_possible_cards(text), *_possible_ids(text)):
-            number, before = _bare(match[0]), (text, max(match.start() - _LABEL_REACH, 0), match.start())
-            if _HARMLESS_LABEL.search(*before) or _HARMLESS_LABEL_AFTER.match(text, match.end()):
-                harmless.add(number)
-            elif _CARD_LABEL.search(*before):
-                # Even with a wrong checksum, since a mistyped card is one guess away from the real one.
-                spans.append(match.span())
-            elif match.re is _ID_SHAPES or _is_issued(number):
-                unlabelled.append((spans, match.span(), number))
+        for span, label in _numbers_in(text):
+            if label == "secret":
+                spans.append(span)
+            elif label == "harmless":
+                harmless.add(_bare(text[slice(*span)]))
+            else:
+                unlabelled.append((spans, span, _bare(text[slice(*span)])))
     for spans, span, number in unlabelled:
         if number not in harmless:
             spans.append(span)
     return found
+
+
+@scanned_once
+def _numbers_in(text: str) -> Iterator[tuple[Span, Literal["secret", "harmless"] | None]]:
+    """Those that could be secrets, each with what its label says."""
+    if not _ENOUGH_DIGITS.search(text):
+        return
+    yield from ((span, "secret") for span in _named_ids(text))
+    for match in (*_possible_cards(text), *_possible_ids(text)):
+        before = text, max(match.start() - _LABEL_REACH, 0), match.start()
+        if _HARMLESS_LABEL.search(*before) or _HARMLESS_LABEL_AFTER.match(text, match.end()):
+            yield match.span(), "harmless"
+        elif _CARD_LABEL.search(*before):
+            # Even with a wrong checksum, since a mistyped card is one guess away from the real one.
+            yield match.span(), "secret"
+        elif match.re is _ID_SHAPES or _is_issued(_bare(match[0])):
+            yield match.span(), None
 
 
 def _named_ids(text: str) -> Iterator[Span]:

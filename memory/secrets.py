@@ -19,8 +19,6 @@ __all__ = ["REMOVED", "redact", "redact_all"]
 # A text is searched for so many of the secrets before it, and of those after it. The bounds keep the work linear.
 _MOST_BEFORE, _MOST_AFTER = 50, 10
 _SHORTEST, _LONGEST = 4, 200
-_MOST_SCANNED = 50_000
-_scanned: dict[int, list[Span]] = {}
 _AROUND_A_VALUE = "\"'“”「」`*(){}.,!?;:"
 
 _FLAGS = re.VERBOSE | re.IGNORECASE
@@ -50,7 +48,7 @@ def redact_all(texts: list[str]) -> list[str]:
     """The same for consecutive texts, since a reply or a tool may repeat a secret without saying what it is."""
     found = secret_numbers(texts)
     for text, spans in zip(texts, found, strict=True):
-        spans += _credentials_in(text)
+        spans += credentials(text)
     for (question, answer), spans in zip(pairwise(texts), found[1:], strict=True):
         if _answers_with_a_secret(question, answer):
             spans.append((0, len(answer)))
@@ -71,15 +69,6 @@ def redact_all(texts: list[str]) -> list[str]:
                 spans += secret.repeats(text)
         redacted.append(_without(text, spans))
     return redacted
-
-
-def _credentials_in(text: str) -> list[Span]:
-    """Each turn looks through the whole window again, so the answers are kept. A hash is the key, to keep no text."""
-    if (spans := _scanned.get(key := hash(text))) is None:
-        if len(_scanned) >= _MOST_SCANNED:
-            _scanned.clear()
-        spans = _scanned[key] = list(credentials(text))
-    return spans
 
 
 def _answers_with_a_secret(question: str, answer: str) -> bool:

@@ -1,26 +1,22 @@
-"""Episodes as they are stored: dividing a thread into stretches, and keeping each one's row in `memories` up to date.
+"""Episodes as they are stored: a row of `episodes` for each stretch of a thread, and its text in `memories`.
 
-An episode's text is its story, which is one line, and then a line of actions. Every function needs the user's lock.
+An episode's text is its story, which is one line, and then a line of actions. Whatever writes needs the user's lock.
 """
 
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
-from itertools import groupby
-from typing import Literal, LiteralString
+from typing import Literal, LiteralString, Self
 from uuid import UUID, uuid4
 
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
+from ..infra.loops import paced
 from ..infra.postgres import Params, Queries
-from .episode_actions import Action, actions_in, tell
+from .episode_actions import actions_in, tell
 from .recall.episode_text import ACTIONS
-from .transcript.summaries import Stretch, without_episode
+from .transcript.summaries import Stretch
 
-_MOST_TURNS = 40
-_LONGEST_PAUSE = timedelta(hours=6)
 # Stretches whose actions are read at once. A transaction must not be idle for long while they are worked through.
 _STEP = 500
 
@@ -40,6 +36,14 @@ class Episode:
     stored: str | None = None
     story: str = ""
     actions: str = ""
+
+    @classmethod
+    def of(cls, row: DictRow) -> Self:
+        story, _, actions = f"\n{row['stored'] or ''}".partition(f"\n{ACTIONS}")
+        episode = cls(**row, story=story.strip(), actions=actions)
+        if episode.memory and episode.stored is None and episode.state != "open":
+            episode.state = "forgotten"
+        return episode
 
     @property
     def stretch(self) -> Stretch:
@@ -61,113 +65,41 @@ async def load(tx: Queries, where: LiteralString, params: Params) -> list[Episod
             where {where} order by thread, first_seq""",
         params,
     )
-    return await asyncio.to_thread(lambda: [_episode(row) for row in rows])
-
-
-def _episode(row: DictRow) -> Episode:
-    story, _, actions = f"\n{row['stored'] or ''}".partition(f"\n{ACTIONS}")
-    episode = Episode(**row, story=story.strip(), actions=actions)
-    if episode.memory and episode.stored is None and episode.state != "open":
-        episode.state = "forgotten"
-    return episode
-
-
-async def lay_out(tx: Queries, threads: list[int], finished_through: int = 0) -> list[Episode]:
-    """Stretches for the messages that follow each thread's last finished one, to be given their actions and saved.
-
-    Those up to the `seq` `finished_through` are finished. A later one is open, and only there if the agent acted in it.
-    """
-    outline = await without_episode(tx, threads, finished_through)
-    opened = {each.stretch[:2]: each for each in await load(tx, "thread = any(%s) and state = 'open'", [threads])}
-    episodes = []
-    for (thread, finished), messages in groupby(outline, lambda row: (row["thread"], row["seq"] <= finished_through)):
-        for stretch in _stretches(list(messages)):
-            if finished or any(message["acts"] for message in stretch):
-                first, last = stretch[0], stretch[-1]
-                uses_model = any(message["uses_model"] for message in stretch)
-                state = "due" if finished else "open"
-                episode = Episode(thread, first["seq"], last["seq"], first["agent"], state, uses_model, [])
-                if before := opened.pop((thread, first["seq"]), None):
-                    episode.memory, episode.stored = before.memory, before.stored
-                episodes.append(episode)
-    await delete(tx, list(opened.values()))
-    return episodes
-
-
-def _stretches(messages: list[DictRow]) -> list[list[DictRow]]:
-    """Whole turns of one agent, with no long pause between them."""
-    stretches, turns = [[messages[0]]], 1
-    for message in messages[1:]:
-        before = stretches[-1][-1]
-        if message["turn"] != before["turn"]:
-            paused = message["at"] - before["at"] > _LONGEST_PAUSE
-            if turns == _MOST_TURNS or paused or message["agent"] != before["agent"]:
-                stretches.append([])
-                turns = 0
-            turns += 1
-        stretches[-1].append(message)
-    return stretches
+    return [Episode.of(row) async for row in paced(rows)]
 
 
 async def read_actions(tx: Queries, episodes: Sequence[Episode], keeps: Callable[[str], bool] = lambda _: True) -> None:
     """Give the episodes their actions as the ledger and the messages now have them, with the values that `keeps`."""
-
-    def give(step: Sequence[Episode], found: list[list[Action]]) -> None:
-        for episode, actions in zip(step, found, strict=True):
+    for start in range(0, len(episodes), _STEP):
+        step = episodes[start : start + _STEP]
+        found = await actions_in(tx, [episode.stretch for episode in step])
+        async for episode, actions in paced(zip(step, found, strict=True)):
             if episode.state == "forgotten":
                 actions = [replace(action, request="") for action in actions]
             episode.actions = tell(actions, keeps)
             episode.unsettled = any(action.unsettled for action in actions)
 
-    for start in range(0, len(episodes), _STEP):
-        step = episodes[start : start + _STEP]
-        await asyncio.to_thread(give, step, await actions_in(tx, [episode.stretch for episode in step]))
-
 
 async def save(tx: Queries, user: str, episodes: Sequence[Episode], *, anew: bool = False) -> list[UUID]:
     """Returns the ids of the memories that went. With `anew`, an episode whose text has changed gets another id."""
-    gone, added, kept, rows = [], [], [], []
+    rows, gone = to_save(episodes, anew=anew)
+    if episodes:
+        await tx.execute("select save_episodes(%s, %s, %s)", [user, rows, gone])
+    return gone
+
+
+def to_save(episodes: Sequence[Episode], *, anew: bool = False) -> tuple[Jsonb, list[UUID]]:
+    """The last two arguments of `save_episodes`. The episodes are changed to what they will be once it has run."""
+    gone = []
     for episode in episodes:
         text = episode.text
         if episode.memory and (episode.stored is None or not text or (anew and text != episode.stored)):
             gone.append(episode.memory)
             episode.memory = None
-        row = vars(episode) | {"text": text}
-        if episode.memory:
-            kept.append(row)
-        elif text:
-            row["memory"] = episode.memory = uuid4()
-            added.append(row)
+        if text and not episode.memory:
+            episode.memory = uuid4()
         episode.stored = text or None
-        rows.append(row)
-    if gone:
-        await tx.execute("delete from memories where id = any(%s)", [gone])
-    if kept:
-        await tx.execute(
-            f"""update memories m set text = e.text, at = e.at from ({_AS_MEMORIES}) e
-                where m.id = e.id and (m.text, m.at) <> (e.text, e.at)""",
-            [Jsonb(kept)],
-        )
-    if added:
-        await tx.execute(f"select store_memories(%s, null, jsonb_agg(e)) from ({_AS_MEMORIES}) e", [user, Jsonb(added)])
-    if rows:
-        await tx.execute(
-            """insert into episodes select * from jsonb_populate_recordset(null::episodes, %s)
-               on conflict (thread, first_seq) do update set
-                   last_seq = excluded.last_seq, memory = excluded.memory, state = excluded.state,
-                   uses_model = excluded.uses_model, borrowed = excluded.borrowed, unsettled = excluded.unsettled""",
-            [Jsonb(rows)],
-        )
-    return gone
-
-
-# An episode names its first message and has the time of its last, which is how an export tells its stretch.
-_AS_MEMORIES = """
-    select memory as id, 'summary' as kind, text, thread, agent,
-           (select id from messages where (thread, seq) = (e.thread, e.first_seq)) as message_id,
-           (select at from messages where thread = e.thread and seq <= e.last_seq order by seq desc limit 1) as at
-    from jsonb_to_recordset(%s) e(memory uuid, text text, thread bigint, agent text, first_seq bigint, last_seq bigint)
-"""
+    return Jsonb([vars(episode) | {"text": episode.stored} for episode in episodes]), gone
 
 
 async def delete(tx: Queries, episodes: Sequence[Episode]) -> list[UUID]:
@@ -182,11 +114,14 @@ async def delete(tx: Queries, episodes: Sequence[Episode]) -> list[UUID]:
     return ids
 
 
-async def update_thread(tx: Queries, user: str, thread: int, finished_through: int = 0) -> list[Episode]:
-    """All that code can do for a thread's episodes. Returns those that it has laid out."""
-    await tx.execute("select adopt_episodes(%s, %s)", [user, thread])
-    unsettled = await load(tx, "thread = %s and unsettled and state <> 'open'", [thread])
-    new = await lay_out(tx, [thread], finished_through)
-    await read_actions(tx, unsettled + new)
-    await save(tx, user, unsettled + new)
-    return new
+async def update_thread(tx: Queries, thread: int, finished_through: int = 0) -> None:
+    """All that code can do for a thread's episodes. Its stretches up to the `seq` `finished_through` are finished."""
+    if user := await tx.value("select lay_out_episodes(%s, %s)", [thread, finished_through]):
+        await settle(tx, user, thread)
+
+
+async def settle(tx: Queries, user: str, thread: int) -> None:
+    """Read the actions that are new, or whose outcome may have come since."""
+    unsettled = await load(tx, "thread = %s and unsettled", [thread])
+    await read_actions(tx, unsettled)
+    await save(tx, user, unsettled)

@@ -3,7 +3,6 @@
 Code alone takes out what is affected, at once. Jobs then read the affected stretches again, and no others.
 """
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from uuid import UUID
@@ -11,6 +10,7 @@ from uuid import UUID
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
+from ..infra.loops import paced
 from ..infra.postgres import Queries
 from . import stored_episodes
 from .stored_episodes import Episode
@@ -26,41 +26,44 @@ _STEP = 1000
 async def invalidate(
     tx: Queries,
     user: str,
+    threads: Collection[int],
     changed: Collection[tuple[int, int]],
     carries: Carries,
     outdate: Callable[[str], str] | None = None,
 ) -> list[UUID]:
     """These messages, each a thread and a `seq`, have been masked, outdated or retired. `tx` holds the user's lock.
 
-    When this returns, no summary or episode of the user's rests on what they said before, or `carries` what has gone.
-    Returns the ids of the episodes that went. What is left of one has another id. `carries` is called in a thread.
+    When this returns, no summary or episode rests on what they said before, and none in `threads` `carries` what has
+    gone. Returns the ids of the episodes that went. What is left of one has another id.
 
     An upgrade follows up every fact that has ever changed, which must not cost model calls. So where a value has
     merely changed, `outdate` takes it out of the threads that have not been used since the first release.
     """
-    await tx.execute("select adopt_episodes(%s, null)", [user])
+    threads = sorted({*threads, *(thread for thread, _ in changed)})
+    await tx.execute("select adopt_released_episodes(%s::bigint[])", [threads])
     changes: dict[int, Change] = defaultdict(Change)
-    for row in await transcript.changes(tx, sorted(changed)):
+    for row in await transcript.changes(tx, sorted(changed)) if changed else ():
         change = changes[row["thread"]]
         change.seqs.append(row["seq"])
         if row["reworded"]:
             change.reworded.append(row["seq"])
             change.message_ids.add(row["id"])
-    threads = await tx.value("select array(select id from threads where user_id = %s)", [user])
-    for thread in await transcript.unused_since_upgrade(tx, user) if outdate else ():
+    for thread in await transcript.unused_since_upgrade(tx, threads) if outdate else ():
         changes[thread].by_code_alone = outdate
     gone = []
     for start in range(0, len(threads), _STEP):
         step = {thread: changes[thread] for thread in threads[start : start + _STEP]}
-        gone += await _invalidate_threads(tx, user, step, carries)
+        gone += await _invalidate_threads(tx, user, step, carries, forgotten=outdate is None)
     return gone
 
 
-async def _invalidate_threads(tx: Queries, user: str, changes: dict[int, Change], carries: Carries) -> list[UUID]:
+async def _invalidate_threads(
+    tx: Queries, user: str, changes: dict[int, Change], carries: Carries, *, forgotten: bool
+) -> list[UUID]:
     episodes = await stored_episodes.load(tx, "thread = any(%s)", [list(changes)])
     summaries = await tx.rows("select * from summaries where thread = any(%s) and summary is not null", [list(changes)])
     await _find_lost_words(tx, changes, episodes, summaries)
-    gone = await _invalidate_episodes(tx, user, episodes, changes, carries)
+    gone = await _invalidate_episodes(tx, user, episodes, changes, carries, forgotten=forgotten)
 
     quoted = {
         (row["thread"], constraint["message_id"])
@@ -73,9 +76,7 @@ async def _invalidate_threads(tx: Queries, user: str, changes: dict[int, Change]
     in_thread: dict[int, list[Episode]] = defaultdict(list)
     for episode in episodes:
         in_thread[episode.thread].append(episode)
-    cuts = await asyncio.to_thread(
-        lambda: [cut(row, changes[row["thread"]], carries, in_thread[row["thread"]]) for row in summaries]
-    )
+    cuts = [cut(row, changes[row["thread"]], carries, in_thread[row["thread"]]) async for row in paced(summaries)]
     if rows := [row for row in cuts if row]:
         await tx.execute(_STORE_CUT, [Jsonb(rows)])
         await tx.execute("select queue_summary(unnest(%s::bigint[]), 0)", [[row["thread"] for row in rows]])
@@ -114,7 +115,7 @@ async def _find_lost_words(
 
 
 async def _invalidate_episodes(
-    tx: Queries, user: str, episodes: list[Episode], changes: dict[int, Change], carries: Carries
+    tx: Queries, user: str, episodes: list[Episode], changes: dict[int, Change], carries: Carries, *, forgotten: bool
 ) -> list[UUID]:
     def is_affected(episode: Episode) -> bool:
         change = changes[episode.thread]
@@ -122,9 +123,12 @@ async def _invalidate_episodes(
             return True
         if episode.borrowed is None and any_between(change.reworded, 0, episode.first_seq):
             return True
+        if not forgotten and episode.borrowed == []:
+            # Its story came from its own messages alone, and would be written again from the very same.
+            return carries(episode.actions)
         return not change.lost_to_stories.isdisjoint(episode.borrowed or ()) or carries(episode.text)
 
-    affected = await asyncio.to_thread(lambda: [episode for episode in episodes if is_affected(episode)])
+    affected = [episode async for episode in paced(episodes) if is_affected(episode)]
     gone = await _strip(tx, user, affected, changes, carries)
     # These may have ids from a result that came after their stretch.
     unsettled = [episode for episode in episodes if episode.unsettled and changes[episode.thread].reworded]
@@ -133,7 +137,9 @@ async def _invalidate_episodes(
     # A write's record must not wait for its job: the reply that told of it may just have left recall.
     touched = [thread for thread, change in changes.items() if change.seqs]
     if touched and (acting := await transcript.with_new_actions(tx, touched)):
-        gone += await _strip(tx, user, await stored_episodes.lay_out(tx, acting), changes, carries)
+        await tx.execute("select lay_out_episodes(unnest(%s::bigint[]), 0)", [acting])
+        opened = await stored_episodes.load(tx, "thread = any(%s) and state = 'open'", [acting])
+        gone += await _strip(tx, user, opened, changes, carries)
     return gone
 
 
@@ -143,15 +149,12 @@ async def _strip(
     """Leave these episodes only their actions. The sweep for idle threads has their stories written again."""
     if not episodes:
         return []
-
-    def strip(episode: Episode) -> None:
+    async for episode in paced(episodes):
         if (mask := changes[episode.thread].by_code_alone) and episode.borrowed is None:
             episode.story = mask(episode.story)
         else:
             episode.story, episode.borrowed = "", []
             episode.state = "due" if episode.state == "written" else episode.state
-
-    await asyncio.to_thread(lambda: [strip(episode) for episode in episodes])
     await stored_episodes.read_actions(tx, episodes, lambda value: not carries(value))
     due = [episode.thread for episode in episodes if episode.state == "due"]
     await tx.execute("update threads set idle_at = null where id = any(%s) and idle_at is not null", [due])
@@ -160,7 +163,7 @@ async def _strip(
 
 async def messages_of_episode(tx: Queries, episode_id: UUID) -> Stretch | None:
     """The messages that an episode covers. Ask before its row in `memories` is deleted."""
-    await tx.execute("select adopt_episodes(user_id, thread) from memories where id = %s", [episode_id])
+    await tx.execute("select adopt_episodes(thread) from memories where id = %s", [episode_id])
     row = await tx.row("select thread, first_seq, last_seq from episodes where memory = %s", [episode_id])
     return Stretch(*row.values()) if row else None
 
@@ -170,8 +173,7 @@ async def retract(tx: Queries, thread: int, message_ids: list[str]) -> list[UUID
 
     Returns the ids of the episodes that went.
     """
-    owner = await transcript.owner_of(tx, thread)
-    if owner is None or (seq := await transcript.first_replaced(tx, thread, message_ids)) is None:
+    if (seq := await transcript.first_replaced(tx, thread, message_ids)) is None:
         return []
     # That answer cannot wait for the job, so the earlier turns return to the window. They are then read as new,
     # which brings back a constraint that a retracted one had replaced.
@@ -189,10 +191,9 @@ async def retract(tx: Queries, thread: int, message_ids: list[str]) -> list[UUID
         "update summaries set summary_due = summarized_through where thread = %s and summary_due >= %s", [thread, seq]
     )
     # The stretches from the edit on are laid out afresh, with the writes that were carried into the new turn.
-    user = owner["user_id"]
-    await tx.execute("select adopt_episodes(%s, %s)", [user, thread])
+    await tx.execute("select adopt_episodes(%s)", [thread])
     episodes = await stored_episodes.load(tx, "thread = %s and last_seq >= %s", [thread, seq])
     if gone := await stored_episodes.delete(tx, episodes):
-        await stored_episodes.update_thread(tx, user, thread)
+        await stored_episodes.update_thread(tx, thread)
     await tx.execute("update threads set idle_at = null where id = %s and idle_at is not null", [thread])
     return gone

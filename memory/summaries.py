@@ -237,7 +237,7 @@ class Summarizing:
             await tx.execute(
                 _ADVANCE, {"thread": self.id, "summary": summary, "sources": sources, "through": stretch.last}
             )
-            await stored_episodes.update_thread(tx, writer.user, self.id, stretch.last)
+            await stored_episodes.update_thread(tx, self.id, stretch.last)
             # The call has told this stretch too. If it had in view what must stay in the thread, it is told again.
             fit_to_leave = not summary.get("private") and all(map(may_leave_thread, read))
             if story and fit_to_leave and not (borrowed and await in_retired_replies(tx, self.id, borrowed)):

@@ -1,4 +1,4 @@
--- When a thread's summary and its episodes are written.
+-- When a thread's summary is written, and what summaries and episodes are written from.
 
 -- With 0, it only goes on with what is due already, such as a rebuild.
 create function queue_summary(_thread bigint, _through bigint) returns void language plpgsql as $$
@@ -9,4 +9,35 @@ begin
     if found then
         perform defer_job('summarize_thread', jsonb_build_object('thread', _thread), 'summary:' || _thread, null, _thread);
     end if;
+end $$;
+
+-- The next two run for every conversation. Their settings keep one plan, since planning costs more than the work.
+
+-- What a user's message said that is no longer true.
+create function ended_in(_thread bigint, _message text) returns jsonb language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
+begin
+    return to_jsonb(array(
+        select jsonb_build_object('value', f.value, 'quote', s.quote)
+        from fact_sources s, lateral (select * from facts where id = s.fact offset 0) f
+        where (s.thread, s.message_id) = (_thread, _message) and f.status not in ('current', 'proposed', 'merged')
+          and not exists (select from fact_sources also, lateral (select * from facts where id = also.fact offset 0) present
+                          where (also.thread, also.message_id) = (_thread, _message)
+                            and present.lineage = f.lineage and present.status = 'current' offset 0)
+        order by f.id));
+end $$;
+
+-- A refused message and a node's aside come without their text.
+create function messages_to_summarize(_thread bigint, _first bigint, _last bigint, _limit integer) returns json
+language plpgsql stable
+set plan_cache_mode = force_generic_plan set enable_seqscan = off set enable_sort = off set jit = off as $$
+begin
+    return to_json(array(select to_json(m) from (
+        select seq, id, turn, run, memory, agent, role, at, outdated, retired, after_private,
+               case when role = 'user' then ended_in(thread, id) end as ended,
+               extraction = 'fiction' as fiction, details ? 'aside' as aside, details ->> 'timezone' as timezone,
+               details ->> 'name' as name, details ->> 'status' as status,
+               case when details ?| '{refused,aside}' then '' when role = 'user' then content
+                    else left(content, 3000) end as content
+        from shown_messages where thread = _thread and seq between _first and _last order by seq limit _limit) m));
 end $$;

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -99,7 +100,7 @@ def as_turns(messages: list[DictRow], timezone: str | None, room: int, *, for_ep
         # Constraints name a turn by its first message, so that is the user's, even after calls carried over.
         if from_user or not turns or message["turn"] != turns[-1].first["turn"]:
             zone = ZoneInfo(message["timezone"] or timezone or "UTC")
-            turns.append(Turn(message, f"{message['at'].astimezone(zone):%Y-%m-%d %A}"))
+            turns.append(Turn(message, f"{datetime.fromisoformat(message['at']).astimezone(zone):%Y-%m-%d %A}"))
         turn = turns[-1]
         turn.messages.append(message)
         if from_user:

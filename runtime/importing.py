@@ -177,7 +177,7 @@ class Importing:
                     await tx.execute("select extract_messages(%s, %s, %s)", [self.user, thread, ids])
                 if start + _STEP >= len(messages):
                     await self._working_memory(tx, thread, conversation, messages)
-                    await tx.execute("select import_episodes(%s, %s, %s)", [self.user, thread, self.archive.extract])
+                    await tx.execute("select import_episodes(%s, %s)", [thread, self.archive.extract])
             self.counts.messages += len(new)
             self.counts.skipped_messages += len(step) - len(new)
 

@@ -20,6 +20,8 @@ class Scope(NamedTuple):
     user: str
     since: int = 0
     turn: int | None = None
+    # Those that have any such message. `with_threads` finds them.
+    threads: list[int] | None = None
 
 
 # An operator's reply counts if it began as the model's draft.
@@ -28,11 +30,6 @@ _FIELDS = f"""
     m.thread, m.seq, m.id, m.turn, m.role, m.content, m.details - 'recalled' as details, m.retired,
     {_BY_MODEL} as by_model,
     (select name from threads where id = m.thread) as thread_name
-"""
-# Thread by thread, so that the primary key serves whatever the planner knows of this user.
-_IN_SCOPE = """
-    threads t, lateral (select * from shown_messages where thread = t.id and seq >= %(since)s offset 0) m
-    where t.user_id = %(user)s and m.turn = coalesce(%(turn)s, m.turn)
 """
 _IN_RECALL = f"{_BY_MODEL} and not m.retired"
 _GIVEN = "unnest(%(threads)s::bigint[], %(seqs)s::bigint[]) given(thread, seq)"
@@ -46,7 +43,26 @@ def _given(places: Collection[Place]) -> dict[str, list[int]]:
     return {"threads": [each.thread for each in places], "seqs": [each.seq for each in places]}
 
 
+def _in_scope(condition: LiteralString) -> LiteralString:
+    """Thread by thread, so that the primary key serves whatever the planner knows of this user."""
+    return f"""unnest(%(threads)s::bigint[]) t, lateral (
+                   select * from shown_messages m
+                   where thread = t and seq >= %(since)s and turn = coalesce(%(turn)s, turn)
+                     and {condition} offset 0) m"""
+
+
+async def with_threads(q: Queries, scope: Scope) -> Scope:
+    if scope.turn is not None:
+        query = "select array(select thread from turns where id = %(turn)s)"
+    else:
+        query = """select array(select id from threads t where user_id = %(user)s and exists (
+                       select from messages where thread = t.id and seq >= %(since)s offset 0))"""
+    return scope._replace(threads=await q.value(query, scope._asdict()))
+
+
 async def at(q: Queries, places: Collection[Place]) -> list[DictRow]:
+    if not places:
+        return []
     return await q.rows(
         f"""select {_FIELDS} from {_GIVEN},
             lateral (select * from shown_messages where (thread, seq) = (given.thread, given.seq) offset 0) m""",
@@ -55,7 +71,8 @@ async def at(q: Queries, places: Collection[Place]) -> list[DictRow]:
 
 
 async def in_turns(q: Queries, turns: Collection[int]) -> list[DictRow]:
-    return await q.rows(f"select {_FIELDS} from shown_messages m where turn = any(%s) order by seq", [list(turns)])
+    query = f"select {_FIELDS} from shown_messages m where turn = any(%s) order by seq"
+    return await q.rows(query, [list(turns)]) if turns else []
 
 
 async def between(q: Queries, thread: int, first: int, last: int) -> list[DictRow]:
@@ -67,12 +84,11 @@ async def between(q: Queries, thread: int, first: int, last: int) -> list[DictRo
 
 async def matching(q: Queries, scope: Scope, pattern: str, *, replies_only: bool) -> list[DictRow]:
     """Messages whose text, calls or reasoning match a regular expression."""
-    return await q.rows(
-        f"""select {_FIELDS} from {_IN_SCOPE} and (m.role = 'assistant' or not %(replies_only)s)
-              and concat_ws(' ', m.content, m.details -> 'tool_calls', m.details -> 'reasoning',
-                            m.details -> 'provider') ~* %(pattern)s""",
-        scope._asdict() | {"pattern": pattern, "replies_only": replies_only},
-    )
+    matches = """(role = 'assistant' or not %(replies_only)s)
+                 and concat_ws(' ', content, details -> 'tool_calls', details -> 'reasoning', details -> 'provider')
+                     ~* %(pattern)s"""
+    given = scope._asdict() | {"pattern": pattern, "replies_only": replies_only}
+    return await q.rows(f"select {_FIELDS} from {_in_scope(matches)}", given)
 
 
 async def recalling(q: Queries, scope: Scope, ids: Collection[str], in_profile: Collection[str] = ()) -> list[DictRow]:
@@ -80,25 +96,26 @@ async def recalling(q: Queries, scope: Scope, ids: Collection[str], in_profile: 
 
     A reply without `saw_from` was stored when `recalled` listed the profile too, so those ids say nothing of it.
     """
+    recalled = f"""{_IN_RECALL} and details -> 'recalled' ?|
+                   case when details ? 'saw_from' then %(ids)s::text[] else %(others)s end"""
     return await q.rows(
-        f"""select {_FIELDS}, m.details -> 'recalled' as recalled from {_IN_SCOPE} and {_IN_RECALL}
-              and m.details -> 'recalled' ?|
-                  case when m.details ? 'saw_from' then %(ids)s::text[] else %(others)s end""",
+        f"select {_FIELDS}, m.details -> 'recalled' as recalled from {_in_scope(recalled)}",
         scope._asdict() | {"ids": list(ids), "others": list(set(ids) - set(in_profile))},
     )
 
 
 async def retired(q: Queries, scope: Scope) -> list[DictRow]:
-    return await q.rows(f"select {_FIELDS} from {_IN_SCOPE} and m.retired", scope._asdict())
+    return await q.rows(f"select {_FIELDS} from {_in_scope('retired')}", (await with_threads(q, scope))._asdict())
 
 
-async def results_naming(q: Queries, scope: Scope, ids: Collection[str]) -> list[DictRow]:
-    """Results of the agent's memory tools that hold one of these memories."""
-    return await q.rows(
-        f"""select {_FIELDS} from {_IN_SCOPE} and m.role = 'tool' and m.details ->> 'name' in ('recall', 'remember')
-              and array(select (regexp_matches(m.content, '[0-9a-f-]{{36}}', 'g'))[1]) && %(ids)s::text[]""",
-        scope._asdict() | {"ids": list(ids)},
+async def memory_results(q: Queries, scope: Scope) -> dict[Place, list[str]]:
+    """The results of the agent's memory tools, each with the ids of the memories in it."""
+    results = _in_scope("role = 'tool' and details ->> 'name' in ('recall', 'remember')")
+    rows = await q.rows(
+        f"select thread, seq, array(select (regexp_matches(content, '[0-9a-f-]{{36}}', 'g'))[1]) as ids from {results}",
+        scope._asdict(),
     )
+    return {place_of(row): row["ids"] for row in rows}
 
 
 async def following(q: Queries, places: Collection[Place]) -> list[DictRow]:
@@ -106,15 +123,16 @@ async def following(q: Queries, places: Collection[Place]) -> list[DictRow]:
 
     An imported reply has no record of its window, and is taken to have seen a usual one.
     """
+    if not places:
+        return []
     return await q.rows(
         f"""select {_FIELDS}, saw from (
                 select given.thread, later.seq, array_agg(given.seq) as saw from {_GIVEN}, lateral (
-                    select seq, (details ->> 'saw_from')::bigint as saw_from,
+                    select seq, (details ->> 'saw_from')::bigint as saw_from, {_IN_RECALL} as in_recall,
                            row_number() over (order by seq) as distance
-                    from messages where thread = given.thread and seq > given.seq order by seq limit 400) later
-                where coalesce(saw_from <= given.seq, distance <= 50) group by 1, 2) seen,
-            lateral (select * from shown_messages where (thread, seq) = (seen.thread, seen.seq) offset 0) m
-            where {_IN_RECALL}""",
+                    from messages m where thread = given.thread and seq > given.seq order by seq limit 400) later
+                where in_recall and coalesce(saw_from <= given.seq, distance <= 50) group by 1, 2) seen,
+            lateral (select * from shown_messages where (thread, seq) = (seen.thread, seen.seq) offset 0) m""",
         _given(places),
     )
 

@@ -15,7 +15,7 @@ _SPEECH = """
 
 
 async def to_extract(q: Queries, user: str, limit: int) -> list[DictRow]:
-    """The first messages that wait to be read: imported ones by their time, then live ones as they were stored.
+    """The first messages that wait to be read.
 
     Each has the messages `before` it, oldest first: a few for the first of its thread, and one for the others.
     """
@@ -31,9 +31,7 @@ async def to_extract(q: Queries, user: str, limit: int) -> list[DictRow]:
                          where thread = m.thread and seq < m.seq and role in ('user', 'assistant') and content <> ''
                          order by seq desc limit case when m.place = 1 then 6 else 1 end) last
                    where {_SPEECH} order by seq) as before
-        from (select *, row_number() over (partition by thread order by seq) as place
-              from (select * from messages_to_extract where user_id = %s and extraction = 'pending'
-                    order by case when run is null then at end, seq limit %s) first) m
+        from (select *, row_number() over (partition by thread order by seq) as place from first_to_extract(%s, %s)) m
         order by case when run is null then at end, m.seq
         """,
         [user, limit],

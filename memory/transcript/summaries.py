@@ -7,9 +7,6 @@ from psycopg.rows import DictRow
 
 from ...infra.postgres import Queries
 
-# Later than any `seq`.
-END = 1 << 62
-
 
 class Stretch(NamedTuple):
     """A thread's messages from one `seq` to another, both included."""
@@ -19,16 +16,7 @@ class Stretch(NamedTuple):
     last: int
 
 
-# What a user's message `m` said that is no longer true.
-_ENDED = """
-    case when m.role = 'user' then array(
-        select jsonb_build_object('value', f.value, 'quote', s.quote) from fact_sources s join facts f on f.id = s.fact
-        where (s.thread, s.message_id) = (m.thread, m.id) and f.status not in ('current', 'proposed', 'merged')
-          and not exists (select from fact_sources also join facts present on present.id = also.fact
-                          where (also.thread, also.message_id) = (m.thread, m.id)
-                            and present.lineage = f.lineage and present.status = 'current')
-        order by f.id) end as ended
-"""
+_ENDED = "case when m.role = 'user' then ended_in(m.thread, m.id) end as ended"
 
 
 def _columns(rows: Collection[tuple[object, ...]], width: int) -> list[list[object]]:
@@ -41,29 +29,16 @@ async def owner_of(q: Queries, thread: int) -> DictRow | None:
     )
 
 
-async def unused_since_upgrade(q: Queries, user: str) -> list[int]:
+async def unused_since_upgrade(q: Queries, threads: list[int]) -> list[int]:
     return await q.value(
-        """select array(select t.id from installation i, threads t where i.episodes_after > 0 and user_id = %s
-                        and (select max(seq) from messages where thread = t.id) <= i.episodes_after)""",
-        [user],
+        """select array(select t from installation i, unnest(%s::bigint[]) t where i.episodes_after > 0
+                        and (select max(seq) from messages where thread = t) <= i.episodes_after)""",
+        [threads],
     )
-
-
-async def is_running(q: Queries, thread: int) -> bool:
-    return await q.value("select exists (select from runs where thread = %s and status = 'running')", [thread])
 
 
 async def to_summarize(q: Queries, stretch: Stretch, limit: int | None = None) -> list[DictRow]:
-    """A refused message and a node's aside come without their text."""
-    return await q.rows(
-        f"""select seq, id, turn, run, memory, agent, role, at, outdated, retired, after_private, {_ENDED},
-                   extraction = 'fiction' as fiction, details ? 'aside' as aside, details ->> 'timezone' as timezone,
-                   details ->> 'name' as name, details ->> 'status' as status,
-                   case when details ?| '{{refused,aside}}' then '' when role = 'user' then content
-                        else left(content, 3000) end as content
-            from shown_messages m where thread = %s and seq between %s and %s order by seq limit %s""",
-        [*stretch, limit],
-    )
+    return await q.value("select messages_to_summarize(%s, %s, %s, %s)", [*stretch, limit])
 
 
 async def users_messages(q: Queries, keys: Collection[tuple[int, str]]) -> list[DictRow]:
@@ -119,24 +94,6 @@ async def first_replaced(q: Queries, thread: int, message_ids: list[str]) -> int
 
 
 # Episodes
-
-
-async def without_episode(q: Queries, threads: list[int], through: int) -> list[DictRow]:
-    """The outline of what follows each thread's last finished stretch. With no ledger entry, it ends at `through`."""
-    return await q.rows(
-        """select m.thread, m.seq, m.turn, m.agent, m.at,
-                  t.extract_episodes or m.run is not null and m.seq > (select episodes_after from installation)
-                      as uses_model,
-                  m.role = 'assistant' and exists (select from actions where (thread, message_id) = (m.thread, m.id))
-                      as acts
-           from threads t, lateral (
-               select * from transcript where thread = t.id and seq > coalesce((
-                   select last_seq from episodes where thread = t.id and state <> 'open'
-                   order by first_seq desc limit 1), 0)
-                 and seq <= case when exists (select from actions where thread = t.id) then %s else %s end offset 0) m
-           where t.id = any(%s) order by m.thread, m.seq""",
-        [END, through, threads],
-    )
 
 
 async def with_new_actions(q: Queries, threads: list[int]) -> list[int]:

@@ -13,7 +13,9 @@ from ..backend import Backend
 from ..usage import store_calls
 
 _PAYER = """
-select job_user(%(args)s) as user, (select agent from threads where id = (%(args)s ->> 'thread')::bigint) as agent
+select payer as user, over_budget(payer),
+       (select agent from threads where id = (%(args)s ->> 'thread')::bigint) as agent
+from job_user(%(args)s) payer
 """
 
 
@@ -35,7 +37,11 @@ class _JobMeter:
 
     async def _check_budget(self) -> None:
         await self.store()
-        if await self._backend.db.value("select over_budget(%(user)s)", await self._who_pays()):
+        if self._payer is None:
+            over_budget = (await self._who_pays())["over_budget"]
+        else:
+            over_budget = await self._backend.db.value("select over_budget(%(user)s)", self._payer)
+        if over_budget:
             raise _OverBudget
 
     async def _who_pays(self) -> DictRow:

@@ -73,4 +73,5 @@ async def change(person, holding, how="mask", carries=False):
             {"user": person.id, "text": holding},
         )
         changed = [(row["thread"], row["seq"]) for row in rows]
-        return await invalidate(writer.tx, person.id, changed, lambda text: carries and holding in text)
+        threads = await writer.tx.value("select array(select id from threads where user_id = %s)", [person.id])
+        return await invalidate(writer.tx, person.id, threads, changed, lambda text: carries and holding in text)
