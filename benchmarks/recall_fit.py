@@ -52,7 +52,7 @@ def build_index(history: History, embed: Embeddings) -> UserIndex:
     for number, conversation in enumerate(history.conversations, 1):
         rows = prepare(conversation["messages"])
         vectors = [
-            embed([content_words(row["text"])], REPLY_TOKENS)
+            embed([content_words(row["text"], REPLY_TOKENS)], REPLY_TOKENS)
             if row["role"] == "assistant"
             else embed([searched_text(row["text"], row["name"])])
             for row in rows

@@ -58,7 +58,7 @@ class Embedding:
         """A quantized vector for each of one or more rows."""
         vectors: dict[str, np.ndarray] = {}
         whole = {row.vector_id: searched_text(row.text, row.name) for row in rows if row.role != "assistant"}
-        replies = {row.vector_id: content_words(row.text) for row in rows if row.role == "assistant"}
+        replies = {row.vector_id: content_words(row.text, REPLY_TOKENS) for row in rows if row.role == "assistant"}
         for texts, limit in ((whole, MAX_TOKENS), (replies, REPLY_TOKENS)):
             # Texts of like length waste less on padding.
             if distinct := sorted(set(texts.values()), key=len):

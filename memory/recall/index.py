@@ -48,7 +48,7 @@ KINDS = ("message", "fact", "summary")
 _UUID = re.compile("[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ROW_BYTES = sum(np.dtype(kind).itemsize for kind in _COLUMNS.values())
 # What Python spends on a thread's name and numbers, and on an index that is empty.
-_THREAD_BYTES, _INDEX_BYTES = 300, 8000
+_THREAD_BYTES, _INDEX_BYTES = 300, 10_000
 
 
 class Entry(NamedTuple):
@@ -82,6 +82,8 @@ class UserIndex:
         self._agents: dict[str, int] = {}
         self._size = 0
         self._columns: dict[str, np.ndarray] = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
+        # The part of each column that is in use.
+        self._filled = self._columns
         self._texts = bytearray()
         self._labels: list[Label] = []
         # The values that each label gives the columns label, kind, reply, speaker and agent.
@@ -94,7 +96,7 @@ class UserIndex:
         return self._size
 
     def __getitem__(self, column: str) -> np.ndarray:
-        return self._columns[column][: self._size]
+        return self._filled[column]
 
     @property
     def nbytes(self) -> int:
@@ -164,6 +166,7 @@ class UserIndex:
         self.live += count
         if self._size > len(self._columns["alive"]):
             self._columns = {name: ensure_capacity(column, self._size) for name, column in self._columns.items()}
+        self._filled = {name: column[: self._size] for name, column in self._columns.items()}
         self.vectors.make_room(self._size)
 
     def _write(self, rows: Rows, positions: np.ndarray) -> None:

@@ -24,7 +24,7 @@ DAY = 86_400
 _QUERY_END = 500
 # How many memories stand for a user's usual subjects, and how much of those is taken out of a query.
 _SAMPLE, _USUAL_SHARE = 64, 0.8
-_LASTING_TERMS = hashes([*terms(LASTING), *LASTING_IN_CHINESE])
+_LASTING_TERMS = hashes([*terms(LASTING), *LASTING_IN_CHINESE]).tolist()
 
 
 def query_text(message: str) -> str:

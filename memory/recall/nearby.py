@@ -33,9 +33,12 @@ def with_neighbours(index: UserIndex, terms: np.ndarray, positions: np.ndarray, 
     line = held[_REACH : size + _REACH].copy()
     for distance, share in _SHARES.items():
         np.maximum(line, held[_REACH - distance :][:size] * share, out=line)
-    line_places = ((keys & (1 << _PLACE_BITS) - 1) - _REACH - starts).repeat(lengths)
-    line_places += np.arange(size)
-    return np.bincount(line_places, line, places.max() + 1).take(places) / _WEIGHT_STEPS
+    # Each cell's place is one more than the last, except where a stretch begins.
+    steps = np.ones(size, np.intp)
+    offsets = (keys & (1 << _PLACE_BITS) - 1) - starts
+    steps[0] = offsets[0] - _REACH
+    steps[starts[1:]] = offsets[1:] - offsets[:-1] + 1
+    return np.bincount(steps.cumsum(out=steps), line, places.max() + 1).take(places) / _WEIGHT_STEPS
 
 
 def _places(index: UserIndex) -> np.ndarray:

@@ -5,6 +5,7 @@ import unicodedata
 import zlib
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from .capacity import ensure_capacity
 UNSPACED = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
 _RUN = re.compile(f"[{UNSPACED}]+")
 WORD = re.compile(f"[^\\W_{UNSPACED}]+")
+_ANY_WORD = re.compile(r"\w+")
 _STOP_WORDS = frozenset(
     re.findall(
         r"\S+",
@@ -48,6 +50,7 @@ _DOCUMENT_BITS = 24
 _MAX_COUNT = 7
 _K1, _B = 1.2, 0.5
 _MAX_POSTINGS = 30_000
+_NO_POSTINGS = np.zeros(0, np.int64)
 
 
 class Matches(NamedTuple):
@@ -63,8 +66,8 @@ class Matches(NamedTuple):
 def terms(text: str) -> list[str]:
     """Stems of words; for scripts without spaces, characters and pairs of characters."""
     text = unicodedata.normalize("NFKC", text).casefold()
-    found = [_stem(word) for word in WORD.findall(text) if word not in _STOP_WORDS]
-    for run in _RUN.findall(text):
+    found = list(filter(None, map(_term, WORD.findall(text))))
+    for run in () if text.isascii() else _RUN.findall(text):
         found += [term for term in (*run, *map(str.__add__, run, run[1:])) if term not in _STOP_WORDS]
     return found
 
@@ -76,18 +79,26 @@ def hashes(found: Iterable[str]) -> np.ndarray:
 
 def spellings(text: str) -> dict[str, str]:
     """The word behind each stem, to show to a person."""
-    return {_stem(word): word for word in WORD.findall(text.casefold())}
+    words = WORD.findall(text.casefold())
+    return dict(zip(map(_term, words), words, strict=True))
 
 
 @lru_cache(20_000)
-def _stem(word: str) -> str:
+def _term(word: str) -> str:
+    """The word's stem, or nothing for a stop word."""
     # A stemmer is cheap to make, and unsafe to share between threads.
-    return Stemmer.Stemmer("english", 0).stemWord(_IRREGULAR.get(word, word))
+    return "" if word in _STOP_WORDS else Stemmer.Stemmer("english", 0).stemWord(_IRREGULAR.get(word, word))
 
 
-def content_words(text: str) -> str:
-    """The text without stop words, repeats, punctuation and markup."""
-    return " ".join(dict.fromkeys(word for word in re.findall(r"\w+", text) if word.lower() not in _STOP_WORDS)) or text
+def content_words(text: str, most: int) -> str:
+    """The text's first words, without stop words, repeats, punctuation and markup."""
+    words: dict[str, None] = {}
+    for found in _ANY_WORD.finditer(text):
+        if (word := found[0]).lower() not in _STOP_WORDS:
+            words[word] = None
+            if len(words) == most:
+                break
+    return " ".join(words) or text
 
 
 def _fingerprint() -> int:
@@ -129,7 +140,7 @@ class WordIndex:
         self._live += int(np.count_nonzero(lengths))
         self._total_length += int(lengths.sum())
 
-        run = _keys(hashed)
+        run = np.left_shift(hashed, _DOCUMENT_BITS, dtype=np.int64)
         run |= documents.astype(np.int32).repeat(lengths)
         run.sort()
         while self._runs and len(self._runs[-1]) < max(8 * len(run), 2048):
@@ -150,35 +161,28 @@ class WordIndex:
 
     def matches(self, query: Collection[str]) -> Matches:
         """A row for each term in each document. A large index leaves out the commonest terms, to bound the work."""
-        keys = np.sort(_keys(hashes(set(query))))
-        edges = np.concatenate([keys, keys + (1 << _DOCUMENT_BITS)])
-        bounds = np.array([run.searchsorted(edges) for run in self._runs], np.intp).reshape(
-            len(self._runs), 2, len(keys)
-        )
-        sizes = (bounds[:, 1] - bounds[:, 0]).sum(axis=0)
-        rarest = np.argsort(sizes)
-        rarest = rarest[sizes[rarest] > 0]
-        kept = rarest[sizes[rarest].cumsum() - sizes[rarest] // 2 <= _MAX_POSTINGS] if len(rarest) > 1 else rarest
-        starts, ends = bounds[:, 0, kept], bounds[:, 1, kept]
-        slices = [
-            run[start:end]
-            for run, some_starts, some_ends in zip(self._runs, starts.tolist(), ends.tolist(), strict=True)
-            for start, end in zip(some_starts, some_ends, strict=True)
-            if start < end
-        ]
-        postings = np.concatenate([keys[:0], *slices])
-        term = np.concatenate([kept[:0], *[kept] * len(self._runs)]).repeat((ends - starts).ravel())
+        hashed = sorted(map(zlib.crc32, map(str.encode, set(query))))
+        slices, sizes = self._postings(hashed)
+        kept, taken = [], 0
+        for size, term in sorted((size, term) for term, size in enumerate(sizes) if size):
+            taken += size
+            if taken - size // 2 > _MAX_POSTINGS and sum(map(bool, sizes)) > 1:
+                break
+            kept.append(term)
+        postings = np.concatenate([_NO_POSTINGS, *(some for term in kept for some in slices[term])])
         # Equal postings lie side by side. These are where each stretch of them begins, and where the last one ends.
         changes = np.ones(len(postings) + 1, bool)
         np.not_equal(postings[1:], postings[:-1], out=changes[1:-1])
-        stretches = np.flatnonzero(changes)
-        first, counts = stretches[:-1], np.minimum(stretches[1:] - stretches[:-1], _MAX_COUNT).astype(np.float32)
-        term, documents = term.take(first), _documents(postings.take(first))
+        stretches = changes.nonzero()[0]
+        first, counts = stretches[:-1], np.minimum(stretches[1:] - stretches[:-1], _MAX_COUNT, dtype=np.float32)
+        term = np.array(kept, np.intp).repeat([sizes[term] for term in kept]).take(first)
+        documents = _documents(postings.take(first))
         lengths = self._lengths.take(documents)
-        if not (live := lengths > 0).all():
+        if not lengths.all():
+            live = lengths > 0
             term, documents, counts, lengths = term[live], documents[live], counts[live], lengths[live]
         frequency = np.minimum(sizes, self._live)
-        frequency[kept] = np.bincount(term, minlength=len(keys))[kept]
+        frequency[kept] = np.bincount(term, minlength=len(sizes))[kept]
         rarity = np.log1p((self._live - frequency + 0.5) / (frequency + 0.5)) * (_K1 + 1)
         damping = lengths * (_K1 * _B * self._live / max(self._total_length, 1)) + _K1 * (1 - _B)
         # In a small index most terms are unknown and the known ones look common, which would make every share tiny.
@@ -186,17 +190,21 @@ class WordIndex:
         shares = worth / (worth.sum() or 1)
         return Matches(term, documents, rarity.take(term) * (counts / (counts + damping)), shares.take(term))
 
-    def holding(self, hashed: np.ndarray) -> np.ndarray:
+    def holding(self, hashed: Sequence[int]) -> np.ndarray:
         """The documents that have any of these terms, with repeats and perhaps removed ones. Nothing is scored."""
-        keys = _keys(hashed)
-        edges, slices = np.stack([keys, keys + (1 << _DOCUMENT_BITS)], axis=1), [keys[:0]]
+        return _documents(np.concatenate([_NO_POSTINGS, *chain.from_iterable(self._postings(hashed)[0])]))
+
+    def _postings(self, hashed: Sequence[int]) -> tuple[list[list[np.ndarray]], list[int]]:
+        """For each term, its slices of the runs, and how many postings those hold."""
+        edges = np.array([edge << _DOCUMENT_BITS for term in hashed for edge in (term, term + 1)], np.int64)
+        slices: list[list[np.ndarray]] = [[] for _ in hashed]
+        sizes = [0] * len(hashed)
         for run in self._runs:
-            slices += [run[start:end] for start, end in run.searchsorted(edges).tolist() if start < end]
-        return _documents(np.concatenate(slices))
-
-
-def _keys(hashed: np.ndarray) -> np.ndarray:
-    return np.left_shift(hashed, _DOCUMENT_BITS, dtype=np.int64)
+            for term, (start, end) in enumerate(run.searchsorted(edges).reshape(-1, 2).tolist()):
+                if start < end:
+                    slices[term].append(run[start:end])
+                    sizes[term] += end - start
+        return slices, sizes
 
 
 def _documents(postings: np.ndarray) -> np.ndarray:
