@@ -118,7 +118,7 @@ async def open_agents(settings: Settings) -> AsyncIterator[Agents]:
             models = await enter(open_models(own)) if name != DEFAULT_AGENT and settings.agents[name].model else usual
             builtins = builtin_tools(db, memory, library.of(name))
             builtins += [transfer_tool({target: each[target] for target in own.transfer_to})] if own.transfer_to else []
-            toolbox = await enter(open_toolbox(own, db, builtins, redact_all))
+            toolbox = await enter(open_toolbox(own, db, builtins, redact_all, each.values()))
             chooser = ToolChooser(memory.recall.embedder, {tool.name for tool in builtins} | {HANDOFF_TOOL})
             agents.by_name[name] = Agent(
                 name, own, db, models, memory, library.of(name), toolbox, chooser, instructions[name]

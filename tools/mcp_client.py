@@ -28,6 +28,7 @@ from .mcp_config import public_name
 from .mcp_results import result_text
 from .policy import configured, fitted, unknown_name
 from .redaction import Redactor
+from .shared_bindings import as_far_as_it_fits
 
 log = structlog.get_logger()
 
@@ -60,12 +61,14 @@ class McpConnection:
         name: str,
         server: McpServer,
         policies: dict[str, Policy],
+        shared_bindings: dict[str, Policy],
         offer: Callable[[str, list[Tool]], None],
         redact: Redactor,
     ) -> None:
         self._name = name
         self._server = server
         self._policies = {key.partition("/")[2]: each for key, each in policies.items() if key.startswith(f"{name}/")}
+        self._shared_bindings = shared_bindings
         self._offer = offer
         self._redact = redact
         self._listed: list[types.Tool] | None = None
@@ -230,7 +233,13 @@ class McpConnection:
             # So that nobody is asked to approve a call that cannot be sent.
             hinted.checker = lambda _, context: partial(self._check_caller, context)
         own = self._policies.get(listed.name)
-        tool = configured(hinted, fitted(self._policies.get("*", Policy()), hinted, own), own)
+        tool = configured(
+            hinted,
+            fitted(self._shared_bindings.get(f"{self._name}/*", Policy()), hinted, own),
+            as_far_as_it_fits(self._shared_bindings.get(origin), hinted),
+            fitted(self._policies.get("*", Policy()), hinted, own),
+            own,
+        )
         return tool
 
     async def _check_caller(self, context: ToolContext) -> None:

@@ -1,7 +1,7 @@
 """One agent's tools under their policy, and its hooks: what the graph and the server talk to."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
@@ -27,6 +27,7 @@ from .pending import beside_pending
 from .policy import configured, unknown_name
 from .redaction import Redactor, redactor
 from .reviews import CallReview, Decision, check_decision, review_call
+from .shared_bindings import as_far_as_it_fits, shared_bindings
 from .user_code import HookRunner
 
 log = structlog.get_logger()
@@ -147,16 +148,27 @@ class Toolbox:
 
 @asynccontextmanager
 async def open_toolbox(
-    settings: ToolSettings, db: Database, builtins: Sequence[Tool] = (), remove_secrets: SecretFilter = list
+    settings: ToolSettings,
+    db: Database,
+    builtins: Sequence[Tool] = (),
+    remove_secrets: SecretFilter = list,
+    agents: Iterable[ToolSettings] = (),
 ) -> AsyncIterator[Toolbox]:
-    """`remove_secrets` is memory's filter, for what a person typed in a decision: that, too, outlives its thread."""
+    """`remove_secrets` is memory's filter, for what a person typed in a decision: that, too, outlives its thread.
+
+    `agents` are the settings of all the server's agents, whose bindings hold here too.
+    """
     servers = await asyncio.to_thread(configured_servers, settings)
+    shared = await asyncio.to_thread(shared_bindings, settings, servers, agents)
     redact = redactor(settings, servers)
     async with AsyncExitStack() as stack:
         tools, hooks = await load_tools(settings, stack, redact)
         toolbox = Toolbox(settings, db, hooks, redact, remove_secrets)
-        builtins = [configured(each, Policy(visitors=True)) for each in builtins]
-        toolbox.offer("", [configured(each, settings.policy.get(each.name)) for each in (*builtins, *tools)])
+        local = [
+            configured(each, as_far_as_it_fits(shared.get(each.name), each), settings.policy.get(each.name))
+            for each in (*(configured(each, Policy(visitors=True)) for each in builtins), *tools)
+        ]
+        toolbox.offer("", local)
         for key in settings.policy:
             server, slash, _ = key.partition("/")
             if slash and server not in servers:
@@ -164,7 +176,7 @@ async def open_toolbox(
             if not slash and key not in toolbox.tools:
                 raise unknown_name("The policy names the tool", key, [*toolbox.tools, *(f"{s}/TOOL" for s in servers)])
         if enabled := {name: server for name, server in servers.items() if not server.disabled}:
-            await stack.enter_async_context(_connected(enabled, settings, toolbox, redact))
+            await stack.enter_async_context(_connected(enabled, settings, shared, toolbox, redact))
         # Last in, so that tools have stopped before their resources close.
         stack.push_async_callback(toolbox.invoker.close)
         yield toolbox
@@ -172,12 +184,14 @@ async def open_toolbox(
 
 @asynccontextmanager
 async def _connected(
-    servers: dict[str, McpServer], settings: ToolSettings, toolbox: Toolbox, redact: Redactor
+    servers: dict[str, McpServer], settings: ToolSettings, shared: dict[str, Policy], toolbox: Toolbox, redact: Redactor
 ) -> AsyncIterator[None]:
     # The SDK is slow to import, which only those who use it should pay for.
     from .mcp_client import McpConnection
 
-    connections = [McpConnection(name, each, settings.policy, toolbox.offer, redact) for name, each in servers.items()]
+    connections = [
+        McpConnection(name, each, settings.policy, shared, toolbox.offer, redact) for name, each in servers.items()
+    ]
     # The SDK needs a few seconds to stop a server on stdio that does not end by itself.
     async with kept_running(*(connection.keep_connected for connection in connections), grace=10):
         await asyncio.gather(*(connection.wait_for_first_try() for connection in connections))

@@ -41,7 +41,11 @@ def shared_site(stores, migrated_template, tmp_path_factory):
             "transfer_to": ["billing", "twin"],
             "agents": {
                 "billing": billing | {"description": "Invoices.", "allow": {"plan.tier": ["gold"]}},
-                "twin": {"tools": [DESK_TOOLS], "transfer_to": ["default"]},
+                "twin": {
+                    "tools": [DESK_TOOLS],
+                    "transfer_to": ["default"],
+                    "policy": {"echo": {"bind": {"text": "user_id"}}},
+                },
                 "hooked": {"tools": [DESK_TOOLS, EXTENSIONS], "transfer_to": ["twin"]},
                 "hooked_signing": {"tools": [DESK_TOOLS, EXTENSIONS], "model": {"model": "claude-x"}},
                 "hooked_notes": {"tools": [EXTENSIONS], "graph": f"{EXTENSIONS}:notes"},
@@ -156,6 +160,11 @@ def test_a_retry_does_not_repeat_a_write_from_after_a_transfer(user, model, shar
     again = Stream(user.post("/v1/threads/t/retry", stream=True)).finish()
     assert "already run" in again.all("tool_result")[-1]["content"]
     assert len(shared_site.effects(name)) == 1
+
+
+def test_one_agents_binding_holds_for_the_others(user, model, name):
+    model.script(call("echo"))
+    assert user.say("t", "Who am I?").one("tool_result")["content"] == name
 
 
 def test_an_edit_passes_the_hooks_of_the_agent_that_it_goes_back_to(user, model):

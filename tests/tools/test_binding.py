@@ -1,6 +1,8 @@
 """Tools learn who is calling, and neither the model nor an approver can make it someone else."""
 
 import json
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import pytest
@@ -9,6 +11,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
 from langchain_core.tools import tool as langchain_tool
 from langgraph.prebuilt import ToolRuntime
 from pydantic import AliasChoices, BaseModel, Field, create_model
+from support.model_client import eventually
 from support.tool_bench import APPROVE, call, edit
 
 from scrubjay import ToolContext, tool
@@ -18,6 +21,7 @@ from scrubjay.tools.background import run_background_tool
 from scrubjay.tools.definition import BadArguments, Tool
 from scrubjay.tools.langchain import from_langchain
 from scrubjay.tools.policy import configured, fitted
+from scrubjay.tools.toolbox import open_toolbox
 
 BIND = {"customer_id": "user_id", "tenant": "claims.https://shop.example/org.id"}
 ADA = {"https://shop.example/org": {"id": "7"}}
@@ -102,6 +106,33 @@ async def test_a_check_and_a_rule_see_the_bound_value(open_bench, tmp_path):
     callers = [("ada", ["staff", "vip"]), ("ada", ["staff"]), ("ada", None), ("bo", ["vip"]), ("cy", ["vip"])]
     users = [await shop.elsewhere(user, str(n), {"roles": roles}) for n, (user, roles) in enumerate(callers)]
     assert [await user.kind(call("gift")) for user in users] == ["allow", "user", "user", "user", "refuse"]
+
+
+@pytest.mark.parametrize(
+    ("made", "policy", "bound"),
+    [
+        (tool(refund), {"approver": "none"}, ["customer_id", "tenant"]),
+        (from_langchain(langchain_tool("refund")(injected_refund), "a test"), {}, ["customer_id", "tenant"]),
+        (tool(refund), {"bind": {}}, []),
+        (tool(lambda customer_id: "", name="refund"), {}, ["customer_id"]),
+    ],
+)
+async def test_another_agents_binding_holds_unless_it_is_lifted(make_settings, db, made, policy, bound):
+    billing = {"policy": {"refund": {"bind": BIND}, "absent": {"bind": BIND}}}
+    each = make_settings(policy={"refund": policy}, agents={"billing": billing}).of_each_agent()
+    async with open_toolbox(each["default"], db, [made], agents=each.values()) as toolbox:
+        assert [binding.steps[0] for binding in toolbox.tools["refund"].bindings] == bound
+
+
+async def test_an_mcp_servers_bindings_hold_for_an_agent_that_calls_it_by_another_name(make_settings, db):
+    server = {"command": sys.executable, "args": [str(Path(__file__).parents[1] / "support/mcp_shop.py")]}
+    policy = {"shop/*": {"bind": {"customer_id": "user_id"}}, "shop/invoices": {"bind": {"filter.tenant": "claims.a"}}}
+    agents = {"billing": {"mcp_servers": {"store": server}}}
+    each = make_settings(mcp_servers={"shop": server}, policy=policy, agents=agents).of_each_agent()
+    async with open_toolbox(each["billing"], db, agents=each.values()) as toolbox:
+        await eventually(lambda: toolbox.tools)
+        bindings = toolbox.tools["store__invoices"].bindings
+    assert [binding.steps for binding in bindings] == [("customer_id",), ("filter", "tenant")]
 
 
 class Line(BaseModel):
