@@ -41,7 +41,7 @@ begin
             'turn', turn.id, 'agent', turn.agent, 'memory', turn.memory,
             'summary', s.summary, 'plan', t.plan, 'claims', t.claims,
             'stale_words', t.stale_words, 'past_values', past_values(u.id),
-            'memory_version', u.memory_version, 'timezone', u.timezone, 'lessons', u.lessons,
+            'memory_version', u.memory_version, 'timezone', u.timezone, 'lessons', coalesce(u.lessons ->> turn.agent, ''),
             'stored', array(select id from messages where messages.turn = _turn),
             'parked', array(select as_parked(i) from interrupts i
                             where thread = t.id and kind = 'approval' and approver = 'operator'

@@ -26,9 +26,9 @@ _LAST_SAID = """
 select array(select left(content, 2000) from transcript where thread = %s and role = 'user' order by seq desc limit 25)
 """
 _RECORD = """
-insert into actions (thread, message_id, position, user_id, tool, proposed_args,
+insert into actions (thread, message_id, position, user_id, agent, tool, proposed_args,
                      decision, decided_by, note, scope, status, result, lesson)
-values (%(thread)s, %(message_id)s, %(position)s, %(user)s, %(tool)s, %(args)s,
+values (%(thread)s, %(message_id)s, %(position)s, %(user)s, %(agent)s, %(tool)s, %(args)s,
         %(decision)s, %(by)s, %(note)s, %(scope)s, %(status)s, %(result)s,
         -- A turn that is not to be remembered teaches nothing, nor does one that may repeat such a turn.
         (select %(lesson)s from shown_messages s
@@ -80,6 +80,7 @@ async def record(
             "message_id": message_id,
             "position": review["position"],
             "user": caller.user_id,
+            "agent": caller.agent,
             "tool": request["name"],
             "args": request["args"],
             "decision": decision["type"],
@@ -103,8 +104,8 @@ async def record(
 async def lessons_before(db: Queries, caller: Caller, message_ids: list[str]) -> str:
     """The user's lessons as they were before the calls of these messages were decided."""
     return await db.value(
-        "select lessons_of(%s, (select min(seq) from actions where thread = %s and message_id = any(%s)))",
-        [caller.user_id, caller.thread, message_ids],
+        "select lessons_of(%s, %s, (select min(seq) from actions where thread = %s and message_id = any(%s)))",
+        [caller.user_id, caller.agent, caller.thread, message_ids],
     )
 
 

@@ -10,8 +10,8 @@ declare
     _row actions;
 begin
     -- A person's decision is there already. The update changes nothing: it locks and returns that row.
-    insert into actions (thread, message_id, position, user_id, tool, proposed_args, decision, decided_by)
-    values (_new.thread, _new.message_id, _new.position, _new.user_id, _new.tool, _new.proposed_args,
+    insert into actions (thread, message_id, position, user_id, agent, tool, proposed_args, decision, decided_by)
+    values (_new.thread, _new.message_id, _new.position, _new.user_id, _new.agent, _new.tool, _new.proposed_args,
             _new.decision, _new.decided_by)
     on conflict (thread, message_id, position) do update set tool = actions.tool
     returning * into _row;
@@ -38,22 +38,24 @@ begin
     entry := to_jsonb(_row) || jsonb_build_object('stop_requested', _stop);
 end $$;
 
-create function rejected_thrice(_user text, _tool text, _before bigint default null) returns boolean
+create function rejected_thrice(_user text, _agent text, _tool text, _before bigint default null) returns boolean
 language sql stable as $$
     select count(*) filter (where decision = 'reject') = 3 from (
         -- Silence is no verdict: an expiry neither counts nor breaks the row.
         select decision from actions
-        where user_id = _user and tool = _tool and lesson is not null and decided_by <> 'expiry'
+        where user_id = _user and agent = _agent and tool = _tool and lesson is not null and decided_by <> 'expiry'
           and seq < coalesce(_before, 1::bigint << 62)
         order by seq desc limit 3) latest
 $$;
 
--- The user's lessons from the actions before `_before`, or from all of them.
-create function lessons_of(_user text, _before bigint default null) returns text language sql stable as $$
+-- An agent's lessons from the user's actions before `_before`, or from all of them. Another agent's tools are not its own.
+create function lessons_of(_user text, _agent text, _before bigint default null) returns text language sql stable as $$
     with lessons as not materialized (
-        select * from actions where user_id = _user and lesson is not null and seq < coalesce(_before, 1::bigint << 62)
+        select * from actions
+        where user_id = _user and agent = _agent and lesson is not null and seq < coalesce(_before, 1::bigint << 62)
     ), decided as (
-        select tool, rejected_thrice(_user, tool, _before) as unwanted, row_number() over (order by max(seq) desc) as age
+        select tool, rejected_thrice(_user, _agent, tool, _before) as unwanted,
+               row_number() over (order by max(seq) desc) as age
         from lessons group by tool)
     select coalesce(E'Oldest first. Let them shape what you propose; they approve nothing now.\n'
         || string_agg('- ' || tool || ': ' || (
@@ -69,7 +71,10 @@ create function refresh_lessons(_user text) returns void language plpgsql as $$
 begin
     -- Locked first, so that the next statement sees what another thread's decision has just committed.
     perform from users where id = _user for no key update;
-    update users set lessons = lessons_of(_user) where id = _user;
+    update users set lessons = (
+        select coalesce(jsonb_object_agg(agent, lessons_of(_user, agent)), '{}')
+        from (select distinct agent from actions where user_id = _user and lesson is not null) agents)
+    where id = _user;
 end $$;
 
 -- A lesson goes with its thread, and with its message when that is replaced or forgotten whole.

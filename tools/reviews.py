@@ -27,7 +27,7 @@ _DONE_BY_STAFF = "Not sent again: staff have decided on this very call, and it h
 _SCOPES = {"never": ["once"], "thread": ["once", "thread"], "always": ["once", "thread", "always"]}
 
 _HISTORY = """
-select rejected_thrice(%(user)s, %(tool)s) as unwanted,
+select rejected_thrice(%(user)s, %(agent)s, %(tool)s) as unwanted,
        array(select case when thread is null then 'always' else 'thread' end from standing_rules
              where user_id = %(user)s and agent = %(agent)s and tool = %(tool)s
                and (thread is null or thread = %(thread)s)) as grants,

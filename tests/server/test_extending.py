@@ -162,6 +162,15 @@ def test_a_retry_does_not_repeat_a_write_from_after_a_transfer(user, model, shar
     assert len(shared_site.effects(name)) == 1
 
 
+def test_a_decision_is_a_lesson_only_for_the_agent_that_asked(user, model):
+    model.script(call("send_email", to="a"))
+    user.say("t", "Mail a", agent="twin")
+    user.resume("t", "reject")
+    for agent, learned in (("twin", True), ("default", False)):
+        user.say(agent, "Hi", agent=agent)
+        assert ("send_email: rejected by the user" in model.requests[-1].text) == learned
+
+
 def test_one_agents_binding_holds_for_the_others(user, model, name):
     model.script(call("echo"))
     assert user.say("t", "Who am I?").one("tool_result")["content"] == name

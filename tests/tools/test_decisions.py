@@ -37,7 +37,7 @@ def approve(scope):
 
 
 async def lessons_of(bench, user):
-    return await bench.toolbox.db.value("select lessons from users where id = %s", [user]) or ""
+    return await bench.toolbox.db.value("select lessons ->> 'default' from users where id = %s", [user]) or ""
 
 
 async def test_a_request_says_what_will_happen_and_who_has_how_long(open_bench):
@@ -143,6 +143,8 @@ async def test_three_rejections_in_a_row_only_ever_tighten(open_bench):
     await bench.result(call("refund", amount=10), REJECT)
     assert "do not propose or call refund" in await lessons_of(bench, "ada")
     assert await bench.kind(call("refund", amount=1)) == "user"
+    other_agent = replace(bench, caller=replace(bench.caller, agent="billing"))
+    assert await other_agent.kind(call("refund", amount=1)) == "allow"
     for _ in range(5):
         await bench.result(call("refund", amount=10), APPROVE)
     assert "do not propose" not in await lessons_of(bench, "ada")

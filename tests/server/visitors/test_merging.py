@@ -204,7 +204,7 @@ def test_approvals_grants_and_lessons_stay_behind(shared_site, server, account, 
     model.script(email)
     assert account.say("granted", "Email me again").status == "waiting"
     assert "Never write to Ana" not in str(model.requests[-1].messages)
-    assert shared_site.sql("select lessons_of(%s)", name) == [("",)]
+    assert shared_site.sql("select lessons_of(%s, 'default')", name) == [("",)]
     assert shared_site.effects(name) == []
 
 
