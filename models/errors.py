@@ -25,6 +25,8 @@ class ModelError(Exception):
         self.message = message
         self.retryable = retryable
         self.retry_after = retry_after
+        # Whether the provider is at a limit or overloaded, so that a quick retry would fail too.
+        self.busy = False
         # Set if the provider charges for the request all the same.
         self.usage: Usage | None = None
 
@@ -68,7 +70,8 @@ class Complaint(Exception):
         """An error that came after the status 200, so its own code must tell what kind it is."""
         error = event.get("error") or event
         code = (error.get("code") or error.get("type")) if isinstance(error, dict) else None
-        status = code if isinstance(code, int) and 400 <= code < 600 else 429 if "rate_limit" in str(code) else 500
+        named = 429 if "rate_limit" in str(code) else 529 if "overloaded" in str(code) else 500
+        status = code if isinstance(code, int) and 400 <= code < 600 else named
         return cls(status, json.dumps(event, ensure_ascii=False))
 
 
@@ -157,7 +160,9 @@ class Diagnosis:
             body = re.sub(rf"\b{re.escape(tool)}\b", "", body)
 
         def error(code: str, what: str, retryable: bool = False) -> ModelError:
-            return self.error(code, f"{what} {said}".strip(), retryable, _seconds(complaint))
+            failure = self.error(code, f"{what} {said}".strip(), retryable, _seconds(complaint))
+            failure.busy = status in (429, 503, 529)
+            return failure
 
         if status == 401 or _BAD_KEY.search(body):
             return self.error("model_key_refused", f"refused the key. Check {self.setting('model_api_key')}.")

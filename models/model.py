@@ -29,7 +29,7 @@ log = structlog.get_logger()
 Shape = TypeVar("Shape", bound=BaseModel)
 
 _FIRST_PAUSE_SECONDS = 0.25
-# A rate limit that names no time is mostly one for each minute, and would refuse a quick retry too.
+# A rate limit that names no time is mostly one for each minute, and an overload seldom ends within a second.
 _FIRST_RATE_PAUSE_SECONDS = 4
 # Someone is waiting for the reply. If the provider asks for more patience than this, they are told at once.
 _MAX_PAUSE_SECONDS = 20
@@ -216,7 +216,7 @@ def _count_tokens(name: str, usage: Usage, attributes: dict[str, Any]) -> None:
 
 
 def _pause(error: ModelError, attempt: int) -> float:
-    if error.code == "model_rate_limited" and error.retry_after is None:
+    if error.busy and error.retry_after is None:
         backoff = _FIRST_RATE_PAUSE_SECONDS * 3 ** (attempt - 1)
     else:
         backoff = _FIRST_PAUSE_SECONDS * 2 ** (attempt - 1)

@@ -85,12 +85,15 @@ async def test_retries_are_bounded_and_wait_as_asked(server, pauses):
     "limited",
     [
         fail(429),
+        fail(503),
+        fail(529),
+        raw({"type": "error", "error": {"type": "overloaded_error"}}),
         fail(429, "Allocated quota exceeded, please increase your quota limit.", code="insufficient_quota"),
         fail(429, "You exceeded your current quota, please check your plan and billing.", code="insufficient_quota"),
         fail(429, "Your account reached max RPM: 3, please try again after 1 seconds"),
     ],
 )
-async def test_a_rate_limit_that_names_no_believable_time_gets_a_real_pause(server, pauses, limited):
+async def test_a_rate_limit_or_an_overload_that_names_no_believable_time_gets_a_real_pause(server, pauses, limited):
     server.script(limited, limited, "Hello")
     assert (await ask(server)).content == "Hello"
     assert 4 <= pauses[0] <= 6
