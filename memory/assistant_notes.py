@@ -9,9 +9,12 @@ from .cues import ABOUT_THE_RULES, cue
 from .facts import FactWriter
 from .sentences import sentences
 from .statements import Statement, is_instruction, same_value
+from .traces import telling_words
 
 ORIGIN = "assistant"
 _LONGEST_DESCRIPTION = 120
+# No list of words finds every disguised instruction, so a fact for the profile has room for little more than its value.
+_MOST_WORDS_IN_PROFILE = 4
 # Any other constraint, such as "buys only from this shop", would steer every answer.
 _HEALTH = re.compile("allerg|intoleran|health|medic|condition|diet|pregnan|disab|injur")
 _LIMIT = re.compile("budget|deadline")
@@ -40,6 +43,9 @@ async def from_note_kept(writer: FactWriter, statements: list[Statement]) -> lis
             and (each.ended or not same_value(each.value, current["value"]))
         ):
             continue
+        if not each.ended and len(telling_words(each.text)) > _MOST_WORDS_IN_PROFILE:
+            # Under this attribute it is only found by search, and replaces nothing.
+            each.attribute, each.many, each.lineage = "note", True, None
         if each.category != "constraint" or not (_HEALTH.search(each.attribute) or _LIMIT.search(each.attribute)):
             # A preference would be in the profile too.
             each.category, each.importance = "fact", 0.6

@@ -27,14 +27,6 @@ NEW_EMPLOYER = cue(
     r"|(?:was|got) laid off",
     r"跳槽[到去了]|换了工作|换工作了|[辞离]职了",
 )
-# This stands in for an approval, so it is strict: "remove it from my cart" and "forget it" are not about memory.
-WISH_TO_FORGET = cue(
-    r"(?<!n't )(?<!n’t )(?<!not )(?<!never )(?<!\bi )(?<!\bi always )(?<!\bi often )"
-    r"(?:forget|unlearn)\b(?! (?:about )?it\b| to\b)"
-    r"|(?:erase|delete|remove|wipe)\b[^.!?\n]{0,60}\b(?:your memory|memories|you (?:know|remember))"
-    r"|stop remembering",
-    r"(?<![别要我])忘[记掉]|(?:删[除掉]|[清抹擦][除掉]).{0,20}记忆|记忆.{0,20}(?:删[除掉]|[清抹擦][除掉])",
-)
 ALLERGY = cue(r"allerg\w*|intoleran\w*", "过敏|不耐受")
 ALLERGY_TAKEN_BACK = cue(
     r"(?:not|no longer|never|\w+n['’]t) (?:\w+ ){0,2}allerg\w*|outgr[eo]wn?|grew out|any ?more|after all|(?<=, )not",
