@@ -13,7 +13,7 @@ from ...runtime import timeline
 from ...runtime.admission import Started
 from ...runtime.position import Position
 from ..routes.common import ThreadId, api_router, backend_of, takes_uploads, user_of
-from ..routes.streaming import events_of, sse, stopper, when_gone
+from ..routes.streaming import Following, sse, when_gone
 from .bodies import Json, Limit, Offset, RunBody, not_implemented
 from .progress import Progress
 from .starting import Begun, start
@@ -134,10 +134,10 @@ async def list_runs(
 def _stream(
     request: Request, begun: Begun, modes: list[str], seen: Position | None = None, *, cancels: bool
 ) -> Response:
-    started, position = begun.started, Position(begun.started.run)
+    started, run = begun.started, Following(request, begun.started)
     translation = Translation(Progress(request, started.thread, started.run, begun.given), begun.thread_id, modes)
-    chunks = frames(translation, events_of(request, started, position), seen)
-    response = sse(request, chunks, on_disconnect=stopper(request, started, position) if cancels else None)
+    chunks = frames(translation, run.batches, seen)
+    response = sse(request, chunks, on_disconnect=run.stop if cancels else None)
     # The clients come back to this address by themselves when the connection breaks.
     response.headers["Location"] = f"{_path(begun)}/stream?{urlencode({'stream_mode': modes}, doseq=True)}"
     response.headers["Content-Location"] = _path(begun)
@@ -145,10 +145,10 @@ def _stream(
 
 
 async def _outcome(request: Request, begun: Begun, *, cancels: bool) -> Response:
-    started, position = begun.started, Position(begun.started.run)
+    started, run = begun.started, Following(request, begun.started)
     progress, last = Progress(request, started.thread, started.run, begun.given), {}
-    with when_gone(request, stopper(request, started, position) if cancels else None):
-        async with aclosing(events_of(request, started, position)) as batches:
+    with when_gone(request, run.stop if cancels else None):
+        async with aclosing(run.batches) as batches:
             async for batch in batches:
                 for _, last in batch:
                     progress.apply(last)

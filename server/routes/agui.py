@@ -15,7 +15,7 @@ from ...nodes.events import text_events
 from ...runtime.admission import Started
 from ...runtime.approvals import not_pending
 from ...runtime.client_history import Said
-from ...runtime.position import Batch, Position
+from ...runtime.position import Batch
 from ..identity import MAX_ID_LENGTH
 from ..protocols.agui_events import Json, Translation, as_agui_messages
 from ..protocols.client_files import as_agui_parts
@@ -23,7 +23,7 @@ from ..protocols.client_messages import ClientMessage, Part, ZoneHeader, history
 from ..protocols.openai_format import data_frame
 from .chat import check_context, check_length, run_request
 from .common import api_router, backend_of, identity_of, takes_uploads, user_of
-from .streaming import events_of, sse, stopper
+from .streaming import Following, sse
 
 router = api_router("AG-UI")
 
@@ -124,10 +124,9 @@ async def run_agui(
         if entered.joined:
             return await _as_it_stands(request, body, started.thread)
     if started:
-        position = Position(started.run)
-        frames = _run(translation, started.run, events_of(request, started, position), news)
+        run = Following(request, started)
         # Closing the stream is the only stop button that this protocol has.
-        return sse(request, frames, on_disconnect=stopper(request, started, position))
+        return sse(request, _run(translation, started.run, run.batches, news), on_disconnect=run.stop)
     return await _as_it_stands(request, body, thread["id"] if thread else None)
 
 
@@ -143,7 +142,7 @@ async def _as_it_stands(request: Request, body: RunAgentInput, thread: int | Non
     _add_files(shown, transcript[::-1], body.messages)
     translation = Translation(body.thread_id, body.run_id, shown)
     if thread and running:
-        batches = events_of(request, Started(thread, running))
+        batches = Following(request, Started(thread, running)).batches
         return sse(request, _run(translation, running, batches, [], snapshot=True))
     approval, is_open = await backend.exchanges.users_approval(thread, []) if thread else (None, False)
     events = [translation.start(), translation.snapshot(), translation.finish(approval if is_open else None)]

@@ -19,7 +19,7 @@ from ...infra.text import storable
 from ...infra.validation import FailsFast
 from ...models import ModelError
 from ...nodes.events import Failed
-from ...runtime.position import Batch, Position
+from ...runtime.position import Batch
 from ...runtime.usage import charging
 from ..identity import MAX_ID_LENGTH
 from ..protocols.approval_text import Wording
@@ -30,7 +30,7 @@ from ..protocols.wrappers import is_background_task
 from ..visibility import visible_event
 from .chat import IdempotencyKey, check_length, run_request
 from .common import api_router, backend_of, identity_of, takes_uploads
-from .streaming import events_of, sse, stopper
+from .streaming import Following, sse
 
 AGENT = "scrubjay"
 PLAIN = "scrubjay-plain"
@@ -141,10 +141,9 @@ async def create_chat_completion(
     if not (started := opening.started):
         response = await _answer(request, body, _just(Piece("\n\n".join(opening.preface), usage={})))
     else:
-        position = Position(started.run)
-        batches = events_of(request, started, position)
-        pieces = retell(opening.preface, batches if body.stream else _as_one(batches), wording)
-        response = await _answer(request, body, pieces, stopper(request, started, position))
+        run = Following(request, started)
+        pieces = retell(opening.preface, run.batches if body.stream else _as_one(run.batches), wording)
+        response = await _answer(request, body, pieces, run.stop)
     response.headers["X-Thread-Id"] = quote(opening.thread_id)
     return response
 

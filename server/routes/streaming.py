@@ -134,32 +134,29 @@ async def frames(batches: AsyncGenerator[Batch]) -> AsyncGenerator[bytes]:
             yield b"".join(frame(event_id, event) for event_id, event in batch)
 
 
-def events_of(request: Request, started: Started, position: Position | None = None) -> AsyncGenerator[Batch]:
-    return visible(
-        request, backend_of(request).conversations.reader.run_events(started.thread, position or Position(started.run))
-    )
+class Following:
+    """A run from its start, as this caller may see it."""
 
+    def __init__(self, request: Request, started: Started) -> None:
+        self._backend, self._started = backend_of(request), started
+        self.position = Position(started.run)
+        self.batches = visible(request, self._backend.conversations.reader.run_events(started.thread, self.position))
 
-def stopper(request: Request, started: Started, position: Position) -> Callable[[], Awaitable[None]]:
-    """For a client whose hanging up means stop."""
-
-    async def stop() -> None:
+    async def stop(self) -> None:
+        """For a client whose hanging up means stop."""
         # It is also called after a whole reply, and then cancelled at once. A cancelled query costs its connection.
-        if not position.ended:
-            await backend_of(request).runner.stop(started.thread, started.run)
-
-    return stop
+        if not self.position.ended:
+            await self._backend.runner.stop(self._started.thread, self._started.run)
 
 
 async def answer_with_run(request: Request, started: Started, *, cancel_on_disconnect: bool = False) -> Response:
-    position = Position(started.run)
-    batches = events_of(request, started, position)
-    stop = stopper(request, started, position)
+    run = Following(request, started)
+    stop = run.stop if cancel_on_disconnect else None
     accept = request.headers.get("accept", "")
     if "application/json" not in accept or "text/event-stream" in accept:
-        return sse(request, frames(batches), until=position, on_disconnect=stop if cancel_on_disconnect else None)
-    with when_gone(request, stop if cancel_on_disconnect else None):
-        return Response((await gather(batches)).model_dump_json(), media_type="application/json")
+        return sse(request, frames(run.batches), until=run.position, on_disconnect=stop)
+    with when_gone(request, stop):
+        return Response((await gather(run.batches)).model_dump_json(), media_type="application/json")
 
 
 @contextmanager
