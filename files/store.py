@@ -32,8 +32,10 @@ _VISITORS_UPLOADS_PER_MINUTE = 6
 
 _STORED = """
 select (select coalesce(sum(weight), 0) from files where user_id = %(user)s) as own,
-       (select coalesce(sum(weight), 0) from files
-        where user_id like 'visitor~%%' and is_visitor(%(user)s)) as by_visitors
+       coalesce(sum(weight), 0) as by_visitors,
+       visitor_limit('network', 'file_bytes') - coalesce(
+           sum(weight) filter (where visitor_network(user_id) = visitor_network(%(user)s)), 0) as left_for_network
+from files where user_id like 'visitor~%%' and is_visitor(%(user)s)
 """
 _INSERT = """
 insert into files (id, user_id, name, type, media_type, data, digest, shown_name, text, forgotten, tokens, weight,
@@ -194,7 +196,8 @@ class Files:
         if stored["own"] + weight > most:
             advice = "Sign in to send more." if visitor else "Delete a conversation that has some."
             raise Refusal("files_full", f"Your files may take {_megabytes(most)} together. {advice}")
-        if visitor and stored["by_visitors"] + weight > settings.all_visitors_file_bytes:
+        room = [settings.all_visitors_file_bytes - stored["by_visitors"], stored["left_for_network"]]
+        if visitor and any(left is not None and weight > left for left in room):
             raise Refusal("files_full", "There is no room for more files from visitors. Sign in to send one.")
 
 

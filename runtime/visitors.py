@@ -25,6 +25,9 @@ async def store_limits(db: Database, settings: Settings) -> None:
         name: max(getattr(settings.each_visitor, name), int(most * settings.visitor_network_share))
         for name, most in settings.all_visitors
     }
+    limits["network"]["file_bytes"] = max(
+        settings.visitor_file_bytes, int(settings.all_visitors_file_bytes * settings.visitor_network_share)
+    )
     await db.execute(
         "update installation set daily_token_budget = %s, visitor_limits = coalesce(%s, visitor_limits)",
         [settings.daily_token_budget, limits if settings.visitors else None],

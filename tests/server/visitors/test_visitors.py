@@ -260,6 +260,12 @@ def test_uploads_have_a_limit_of_their_own_and_one_that_is_too_large_uses_none(l
     assert send(visitor).status_code == 200
 
 
+def test_one_network_cannot_fill_the_room_for_visitors_files(limit, new_visitor):
+    limit("network", file_bytes=60_000)
+    answers = [try_upload(new_visitor(f"192.0.2.{host}"), "note.txt", b"It leaks.") for host in (20, 20, 21)]
+    assert [answer.status_code for answer in answers] == [200, 413, 200]
+
+
 def test_runs_at_once_are_limited_even_in_a_race(limit, new_visitor, user, model, go):
     limit("each", runs_at_once=1)
     limit("all", runs_at_once=2)
