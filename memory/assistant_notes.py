@@ -14,7 +14,7 @@ from .traces import telling_words
 ORIGIN = "assistant"
 _LONGEST_DESCRIPTION = 120
 # No list of words finds every disguised instruction, so a fact for the profile has room for little more than its value.
-_MOST_WORDS_IN_PROFILE = 4
+_MOST_WORDS_IN_PROFILE = 5
 # Any other constraint, such as "buys only from this shop", would steer every answer.
 _HEALTH = re.compile("allerg|intoleran|health|medic|condition|diet|pregnan|disab|injur")
 _LIMIT = re.compile("budget|deadline")
