@@ -18,11 +18,16 @@ from .threads import Threads
 STREAM_LEASE = timedelta(seconds=45)
 
 
+def _network_share(settings: Settings, limit: str) -> float:
+    """A whole office may chat from one address at the same moment, and a burst takes nothing from others for long."""
+    return settings.visitor_network_share if limit.endswith("_per_day") else max(settings.visitor_network_share, 0.5)
+
+
 async def store_limits(db: Database, settings: Settings) -> None:
     """For the SQL that enforces them. A node without visitors leaves theirs as another node has set them."""
     limits = {"each": dict(settings.each_visitor), "all": dict(settings.all_visitors), "days": settings.visitor_days}
     limits["network"] = {
-        name: max(getattr(settings.each_visitor, name), int(most * settings.visitor_network_share))
+        name: max(getattr(settings.each_visitor, name), int(most * _network_share(settings, name)))
         for name, most in settings.all_visitors
     }
     limits["network"]["file_bytes"] = max(

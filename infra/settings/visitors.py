@@ -43,6 +43,6 @@ class VisitorSettings(BaseModel):
     visitor_message_chars: int = Field(default=4000, ge=1, description="The longest message of a visitor.")
     each_visitor: EachVisitor = Field(default=EachVisitor(), description="The limits of one visitor.")
     visitor_network_share: float = Field(
-        default=0.1, gt=0, le=1, description="The part of each `all_visitors` limit that one network may use."
+        default=0.1, gt=0, le=1, description="The part of each daily `all_visitors` limit that one network may use."
     )
     all_visitors: AllVisitors = Field(default=AllVisitors(), description="The limits of all visitors together.")
