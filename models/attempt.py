@@ -7,7 +7,7 @@ from ..infra.settings.models import ModelSettings
 from ..infra.text import estimate_tokens
 from ..infra.usage import Usage
 from .draft import Draft
-from .errors import Complaint, ContentFiltered, Diagnosis, Disconnected, Garbled, ModelError
+from .errors import ContentFiltered, Diagnosis, Disconnected, Garbled, ModelError, ProviderError
 from .history import History, encode
 from .protocol import Listener, Prompt, Reply
 from .wires.base import Wire
@@ -27,13 +27,13 @@ class Attempt:
         self._patience = _Patience(settings)
         self.draft = Draft(history, listener, self._patience.renew)
 
-    async def send(self, wire: Wire, request: Any) -> Complaint | None:
+    async def send(self, wire: Wire, request: Any) -> ProviderError | None:
         """The provider's complaint, if any. It is not raised, so that it never becomes the context of our error."""
         diagnosis, failure = self._diagnosis, None
         try:
             async with self._patience.clock:
                 await wire.send(request, self.draft)
-        except Complaint as complaint:
+        except ProviderError as complaint:
             return complaint
         except Garbled:
             failure = diagnosis.error("model_bad_response", "sent a stream that cannot be read.", True)

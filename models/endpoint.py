@@ -14,7 +14,7 @@ import structlog
 from ..infra.settings.models import Api, ModelChoice, ModelSettings, is_langchain, public_url
 from ..infra.usage import Usage, add_usage, count_call, no_usage
 from .attempt import Attempt
-from .errors import Complaint, ContextOverflow, Diagnosis, ModelError, names_responses
+from .errors import ContextOverflow, Diagnosis, ModelError, ProviderError, names_responses
 from .history import History, history_for
 from .known import known_context, known_quirks, may_see
 from .protocol import Listener, Prompt, Reply
@@ -162,7 +162,7 @@ class Endpoint:
         )
         return history, dialect.wire.request(history, dialect.quirks)
 
-    def _adapted(self, prompt: Prompt, dialect: Dialect, refused: Any, complaint: Complaint) -> Dialect | None:
+    def _adapted(self, prompt: Prompt, dialect: Dialect, refused: Any, complaint: ProviderError) -> Dialect | None:
         """The first change that the complaint points to, and that makes a difference to this request."""
 
         def changes() -> Iterator[Dialect]:

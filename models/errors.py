@@ -58,7 +58,7 @@ class Disconnected(Exception):
 
 
 @dataclass(repr=False)
-class Complaint(Exception):
+class ProviderError(Exception):
     """What a provider said in place of a reply. It may echo a key, so it never leaves this package."""
 
     status: int
@@ -150,7 +150,7 @@ class Diagnosis:
     def error(self, code: str, what: str, retryable: bool = False, retry_after: float | None = None) -> ModelError:
         return ModelError(code, f"{self.name} {what}", retryable, retry_after=retry_after)
 
-    def explain(self, complaint: Complaint, tool: str | None = None) -> ModelError:
+    def explain(self, complaint: ProviderError, tool: str | None = None) -> ModelError:
         """`tool` is the name of a tool that the complaint is about."""
         status, message = complaint.status, _message(complaint.body)
         said = f"It said: {self.quote(message)}" if message.strip() else ""
@@ -201,7 +201,7 @@ class Diagnosis:
         return f" Check {self.setting(named[0])}." if named else ""
 
 
-def names_responses(complaint: Complaint) -> bool:
+def names_responses(complaint: ProviderError) -> bool:
     """Whether this is Chat Completions sending us to the Responses API."""
     return bool(_NAMES_RESPONSES.search(complaint.body)) and "chat" in complaint.body.lower()
 
@@ -219,7 +219,7 @@ def _message(body: str) -> str:
     return str(value)
 
 
-def _seconds(complaint: Complaint) -> float | None:
+def _seconds(complaint: ProviderError) -> float | None:
     """Retry-After is a number of seconds or a date. Gemini and Azure say it in the message."""
     if header := complaint.retry_after:
         with suppress(ValueError):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
-from .errors import Complaint
+from .errors import ProviderError
 
 _ABOUT_A_SCHEMA = re.compile(r"schema|parameters", re.IGNORECASE)
 _TOOL_BY_NAME = re.compile(r"(?:function|tool) \\?['\"`]([\w-]+)\\?['\"`]")
@@ -36,7 +36,7 @@ class Quirk(Enum):
     STRICT_ROLES = r"must alternate|unexpected role|first message must|no user query found"
 
 
-def suspected_quirks(complaint: Complaint) -> Iterator[Quirk]:
+def suspected_quirks(complaint: ProviderError) -> Iterator[Quirk]:
     """The likeliest first."""
     # Whatever the status: llama.cpp reports a template's objections as a 500.
     yield from (quirk for quirk in Quirk if re.search(quirk.value, complaint.body, re.IGNORECASE))
@@ -45,7 +45,7 @@ def suspected_quirks(complaint: Complaint) -> Iterator[Quirk]:
         yield from (Quirk.NO_JSON_SCHEMA, Quirk.NO_JSON_OBJECT)
 
 
-def blamed_tool(complaint: Complaint, tools: list[dict[str, Any]]) -> str | None:
+def blamed_tool(complaint: ProviderError, tools: list[dict[str, Any]]) -> str | None:
     """The tool whose schema the complaint is about, if it says."""
     if not _ABOUT_A_SCHEMA.search(complaint.body):
         return None

@@ -8,7 +8,7 @@ from typing import Any
 import orjson
 
 from .draft import Draft
-from .errors import Complaint, Garbled
+from .errors import Garbled, ProviderError
 
 _MAX_BYTES = 128 << 20
 _MAX_LINE_BYTES = 4 << 20
@@ -51,7 +51,7 @@ class EventStream:
             if isinstance(whole := _load(body), dict):
                 self._read(whole)
             if not self._draft.progressed:
-                raise Complaint(200, body.decode(errors="replace"))
+                raise ProviderError(200, body.decode(errors="replace"))
 
     def _read_data(self, data: bytes) -> None:
         self._body = None
@@ -81,7 +81,7 @@ class EventStream:
     def _read(self, event: Any) -> None:
         try:
             if event.get("error") or event.get("object") == "error" or event.get("type") == "error":
-                raise Complaint.within_stream(event)
+                raise ProviderError.within_stream(event)
             self._read_event(event, self._draft)
         except (AttributeError, TypeError, LookupError):
             raise Garbled from None

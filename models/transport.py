@@ -12,7 +12,7 @@ import aiohttp
 import httpx2
 
 from .draft import Draft
-from .errors import Complaint, Disconnected
+from .errors import Disconnected, ProviderError
 from .sse import EventStream
 
 _CONNECT_SECONDS = 5
@@ -90,11 +90,11 @@ class Route:
         self.proxy = None if direct or not proxy else proxy if "://" in proxy else f"http://{proxy}"
 
 
-async def _complaint(response: aiohttp.ClientResponse) -> Complaint:
+async def _complaint(response: aiohttp.ClientResponse) -> ProviderError:
     body = b""
     while len(body) < _MAX_COMPLAINT_BYTES and (data := await response.content.readany()):
         body += data
-    return Complaint(response.status, body.decode(errors="replace"), response.headers.get("Retry-After"))
+    return ProviderError(response.status, body.decode(errors="replace"), response.headers.get("Retry-After"))
 
 
 @asynccontextmanager

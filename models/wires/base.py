@@ -21,7 +21,7 @@ class Wire(Protocol):
         """What would be sent. Two requests are equal if sending them comes to the same."""
 
     async def send(self, request: Any, draft: Draft) -> None:
-        """Stream the reply into the draft, or raise `Complaint`, `Disconnected` or `Garbled`."""
+        """Stream the reply into the draft, or raise `ProviderError`, `Disconnected` or `Garbled`."""
 
 
 class HttpWire(ABC):

@@ -12,7 +12,7 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from ...infra.errors import SetupError
 from ...infra.settings.models import LangChainModel
 from ..draft import Draft
-from ..errors import Complaint, Disconnected
+from ..errors import Disconnected, ProviderError
 from ..history import Entry, History
 from ..quirks import Quirk
 from .base import CACHE_CONTROL, with_pictures
@@ -80,7 +80,7 @@ class LangChainWire:
                 _read_chunk(chunk, draft)
                 draft.flush()
         except NotImplementedError:
-            raise Complaint(400, "This LangChain class does not support tools.") from None
+            raise ProviderError(400, "This LangChain class does not support tools.") from None
         except exceptions.IncompleteStreamError:
             return
         except Exception as error:
@@ -143,4 +143,4 @@ def _as_ours(error: Exception, answered: bool) -> Exception:
     known = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), None)
     status = known or getattr(error, "status_code", None)
     retry_after = getattr(getattr(error, "response", None), "headers", {}).get("retry-after")
-    return Complaint(status if isinstance(status, int) and status >= 400 else 500, str(error), retry_after)
+    return ProviderError(status if isinstance(status, int) and status >= 400 else 500, str(error), retry_after)

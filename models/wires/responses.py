@@ -4,7 +4,7 @@ from collections.abc import Set
 from typing import Any
 
 from ..draft import Draft
-from ..errors import Complaint
+from ..errors import ProviderError
 from ..history import Entry, History, data_url, legal_name
 from ..quirks import Quirk
 from ..schemas import closed
@@ -129,7 +129,7 @@ def _text_of(message: dict[str, Any]) -> str:
 
 def _read_ending(response: dict[str, Any], draft: Draft) -> None:
     if response.get("error"):
-        raise Complaint.within_stream({"error": response["error"]})
+        raise ProviderError.within_stream({"error": response["error"]})
     if not draft.blocks:
         # The server sent no event for each item, or no stream at all.
         for item in response.get("output") or ():
