@@ -82,17 +82,20 @@ class ImportedMessage(Part):
     memory: MemoryMode | None = None
     client_id: Name | None = None
 
-    # The id of the first message in its turn. Without it, a user's or a system message opens a turn.
-    turn: Name | None = None
-    agent: Name | None = None
-    replaced: bool | None = None
-    parts: Annotated[list[MessagePart], BeforeValidator(storable)] | None = None
-    aside: bool | None = None
-    carried: bool | None = None
-    hidden: bool = False
+    turn: Name | None = Field(
+        default=None, description="The id of its turn's first message. By default, a user or system message opens one"
+    )
+    agent: Name | None = Field(default=None, description="That of its turn, if it differs from the conversation's")
+    replaced: bool | None = Field(default=None, description="Its turn was edited or retried, so no prompt has it")
+    parts: Annotated[list[MessagePart], BeforeValidator(storable)] | None = Field(
+        default=None, description="What came with it, such as the request's `context`"
+    )
+    aside: bool | None = Field(default=None, description="A node of your own graph added it, and it is not remembered")
+    carried: bool | None = Field(default=None, description="A write or staff's message, kept from a replaced turn")
+    hidden: bool = Field(default=False, description="It is left out of all prompts")
     masked: Masked | None = None
-    outdated: bool | None = None
-    retired: bool | None = None
+    outdated: bool | None = Field(default=None, description="A fact or a document behind it has changed")
+    retired: bool | None = Field(default=None, description="It is a reply that cannot be recalled")
     document_versions: list[int] | None = None
     extraction: Literal["pending", "done", "fiction", "set_aside", "skipped"] = "skipped"
     memories: list[Marks] = Field(default=[])
