@@ -1,4 +1,4 @@
-"""Finding passwords, codes and keys in one text: by their shape, or by the words that name them."""
+"""Finding passwords, codes and keys in one text: by their shape, or by the words around them."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,29 @@ _KEY = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}:([^\s/]{1,200})(?=@)")
 _BEARER = re.compile(r"(?i)bearer\s{1,3}(?=[\w.~+/=-]{0,200}\d)([\w.~+/=-]{12,})", re.ASCII)
+# With no name beside it, a password is told by its look. Few other words have both cases, a digit, and one of these
+# marks inside. Those that do are mostly addresses, links, or numbers such as "Order#1234".
+_INNER_MARK = re.compile(r"[@&$!#](?<=[A-Za-z0-9].)[A-Za-z0-9]")
+_STRONG_PASSWORD = re.compile(
+    r"""(?<![!#-&+\-/-9=?-Z\\^_a-z]) (?<![A-Za-z0-9]\.)
+    (?= [\w@&$!#]{0,39} \d ) (?= [\w@&$!#]{0,39} [a-z]{2} ) (?= [\w@&$!#]{0,39} [A-Z] )
+    (?! \w{1,39} [#$] [A-Z]{0,3} \d+ \b (?![@&$#]) )
+    (?= \w{1,38} [@&$!#] [A-Za-z0-9] ) [A-Za-z0-9] [\w@&$!#]{7,39}+ (?! [.-] \w | [\w=/(;] )""",
+    re.VERBOSE | re.ASCII,
+)
+# Or by what is done with it: "I can't log in with hunter2x9", and "my login is ann@b.example / hunter2x9".
+_SIGNING_IN = re.compile(
+    r"(?i)\b(?:log|sign)(?:g?ed|g?ing|s)?[ -]?(?:in|on)(?:to)?\b|locked out|credentials|登[录錄陆]"
+)
+_USED = re.compile(
+    r"""(?: \b (?i: with | using | used? | tried | typ(?:ed?|ing) | enter(?:ed|ing)? ) [ ]
+          | (?: 用 | 输入了? | 试[了过] ) \ ?
+          | @ [\w.-]{3,60} (?: \ ?[/:]\ ? | \ and\ ) ) ["'“]?
+    (?! [A-Z][A-Za-z]+\d{1,3} \b | i[A-Z] )                    # "Office365" and "iPhone15" are products
+    (?= [\w@&$!#%*]{0,39} \d ) (?= [\w@&$!#%*]{0,39} [a-z]{3} ) ( [\w@&$!#%*]{7,40}+ ) (?! [.-] \w | [\w=/(:] )""",
+    re.VERBOSE | re.ASCII,
+)
+_SIGNING_IN_REACH = 80
 
 # A password can be anything, a code has digits, and the last names are also everyday words, as in "Token 2049".
 NAMES = r"""
@@ -110,6 +133,10 @@ def credentials(text: str) -> Iterator[Span]:
         yield from (match.span(1) for match in _URL_PASSWORD.finditer(text))
     if "bearer" in lowered:
         yield from (match.span(1) for match in _BEARER.finditer(text))
+    if _INNER_MARK.search(text):
+        yield from (match.span() for match in _STRONG_PASSWORD.finditer(text))
+    if any(part in lowered for part in ("log", "sign", "locked", "credentials", "登")):
+        yield from _used_to_sign_in(text)
     if any(part in lowered for part in _PARTS_OF_NAMES):
         yield from _named(text)
         for name in filter(_names_a_secret, _ANY_NAME.finditer(text)):
@@ -119,6 +146,12 @@ def credentials(text: str) -> Iterator[Span]:
             # Not "GPIO17 is the pin".
             if not match["pin"] or match["value"].isdigit():
                 yield match.span("value")
+
+
+def _used_to_sign_in(text: str) -> Iterator[Span]:
+    for match in _USED.finditer(text):
+        if _SIGNING_IN.search(text, max(match.start() - _SIGNING_IN_REACH, 0), match.end() + _SIGNING_IN_REACH):
+            yield match.span(1)
 
 
 def _named(text: str) -> Iterator[Span]:
