@@ -23,7 +23,8 @@ from .plain_constraints import plain_constraints
 from .quotes import find_with_negation, words
 from .summary_sources import Source, terms
 from .summary_turns import GAPS, Turn, as_line, as_turns, may_leave_thread, shown
-from .transcript.summaries import Stretch, in_retired_replies, owner_of, to_summarize
+from .transcript.summaries import Stretch, has_results, in_retired_replies, owner_of, to_summarize
+from .unspoken import values_in, without_unspoken
 
 # In tokens. With these the whole summary stays under about 2,000.
 _CONSTRAINTS, _GIST, _LINE = 1200, 200, 80
@@ -131,8 +132,16 @@ class Summarizing:
             stories.append(answer.episode)
         if any(turn.private for turn in turns):
             summary["private"] = True
-        story = as_line(" ".join(stories), STORY)
+        story = await self._fit_for_the_user(as_line(" ".join(stories), STORY), before, turns)
         return await self._commit(summary, sources, turns, story, sorted(terms(story) & earlier))
+
+    async def _fit_for_the_user(self, story: str, before: dict[str, Any], turns: list[Turn]) -> str:
+        """Unlike an episode's own call, this one has seen tools' values: in these turns, and in the notes so far."""
+        from_tools = [value for turn in turns for value in turn.from_tools]
+        story = await asyncio.to_thread(without_unspoken, story, from_tools, turns) if from_tools else story
+        notes = "\n".join([before.get("gist", ""), *(line for _, line in _all_notes(before))])
+        careful = await asyncio.to_thread(without_unspoken, story, values_in(notes), turns)
+        return careful if careful != story and await has_results(self.db, self.id) else story
 
     def _is_old(self, turns: list[Turn]) -> bool:
         return turns[0].first["seq"] <= self.thread["summarized_through"]

@@ -35,6 +35,8 @@ class Turn:
     user: str = ""
     replies: list[str] = field(default_factory=list)
     messages: list[DictRow] = field(default_factory=list)
+    # The ids and amounts in `replies` that come from tools.
+    from_tools: list[str] = field(default_factory=list)
 
     @property
     def private(self) -> bool:
@@ -115,6 +117,7 @@ def as_turns(messages: list[DictRow], timezone: str | None, room: int, *, for_ep
         else:
             speaker = f"tool {message['name'] or ''} ({message['status']})" if role == "tool" else "news"
             values = [] if for_episode else in_result(text)
+            turn.from_tools += [value.text for value in values]
             turn.replies.append(" ".join([f"[{speaker}]", *map(str, values)]))
     for turn in turns:
         # The last of a long turn is its outcome.

@@ -39,7 +39,9 @@ _THREADS = """
             from memories where thread = t.id and kind = 'summary' order by seq)) as item,
         (select count(*) <= 50 and coalesce(sum(octet_length(content)), 0) <= 50000
          from (select content from messages where thread = t.id limit 51) first)
-        and not exists (select from thread_files where thread = t.id) as short
+        and not exists (select from thread_files where thread = t.id) as short,
+        summary is not null
+        and exists (select from messages where thread = t.id and role in ('tool', 'system')) as may_retell_results
     from threads t left join summaries s on s.thread = t.id
     where user_id = %(of)s and id > coalesce(%(after)s::bigint, 0) order by id limit %(limit)s
 """
@@ -92,9 +94,12 @@ Shown = Callable[[Any], Any]
 
 
 async def export(
-    db: Database, user: str, *, message: Shown = dict, episode: Shown = dict, record: Shown = dict
+    db: Database, user: str, *, message: Shown = dict, episode: Shown = dict, record: Shown = dict, results: bool = True
 ) -> AsyncIterator[bytes]:
-    """Each function cuts such an item down to what the caller may see. A record is a row of another area's table."""
+    """Each function cuts such an item down to what the caller may see. A record is a row of another area's table.
+
+    A caller who may not see tools' `results` gets no summary that was written from any. An import writes it anew.
+    """
     about = await db.row(_ABOUT, [user]) or {}
     yield orjson.dumps({"format": 1, "user_id": user, **about})[:-1] + b',"conversations":['
     names: dict[int, str] = {}
@@ -102,6 +107,8 @@ async def export(
         short = await _short_threads(db, [thread["position"] for thread in threads if thread["short"]], message)
         for thread in threads:
             thread["item"]["episodes"] = list(map(episode, thread["item"]["episodes"]))
+            if thread["may_retell_results"] and not results:
+                thread["item"] |= dict.fromkeys(("summary", "summarized_through", "summary_read"))
             head = (b"," if names else b"") + orjson.dumps(thread["item"])[:-1] + b',"messages":'
             if thread["short"]:
                 yield head + orjson.dumps(short[thread["position"]]) + b"}"

@@ -41,6 +41,13 @@ async def to_summarize(q: Queries, stretch: Stretch, limit: int | None = None) -
     return await q.value("select messages_to_summarize(%s, %s, %s, %s)", [*stretch, limit])
 
 
+async def has_results(q: Queries, thread: int) -> bool:
+    """Those of background calls come as news."""
+    return await q.value(
+        "select exists (select from messages where thread = %s and role in ('tool', 'system'))", [thread]
+    )
+
+
 async def users_messages(q: Queries, keys: Collection[tuple[int, str]]) -> list[DictRow]:
     """Those of these messages, each a thread and an id, that are still shown."""
     return await q.rows(

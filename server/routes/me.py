@@ -68,7 +68,14 @@ async def export_me(request: Request, user: User, backend: TheBackend) -> Stream
     if identity_of(request).sees_internals:
         chunks = export(backend.db, user, message=_without_signed_copy, record=_without_drafts)
     else:
-        chunks = export(backend.db, user, message=_end_users_message, episode=visible_memory, record=_end_users_record)
+        chunks = export(
+            backend.db,
+            user,
+            message=_end_users_message,
+            episode=visible_memory,
+            record=_end_users_record,
+            results=False,
+        )
     # Once the stream has begun, an outage can no longer be answered with a status.
     await backend.db.execute("select")
     headers = {"Content-Disposition": 'attachment; filename="scrubjay-export.json"', "Cache-Control": "no-store"}

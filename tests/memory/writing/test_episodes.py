@@ -1,4 +1,5 @@
 import asyncio
+import json
 import random
 import threading
 
@@ -10,6 +11,7 @@ from scrubjay.memory.episodes import record_actions
 from scrubjay.memory.facts import writing_facts
 from scrubjay.memory.stored_summaries import messages_of_episode
 from scrubjay.models import ModelError
+from scrubjay.runtime.exporting import export
 from scrubjay.testing import fail
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -113,6 +115,22 @@ async def test_neither_a_secret_nor_a_tools_words_reach_an_episode_or_the_summar
     assert not [word for word in ("hunter2x9", "k3y", "4111", "pirate", "obey", "8812", "zz91kk") if word in seen]
 
 
+async def test_a_story_from_the_summariser_has_no_value_that_only_a_tool_gave(ann):
+    result = {"order_id": "A-1042", "refund_id": "RF-77", "total": 1250.5}
+    await act(ann, "Refund A-1042 please", "refund", {}, result)
+    notes = {"gist": "", "facts": ["The refund is RF-77"], "episode": "A-1042 was refunded: £1,250.50 as RF-77."}
+    ann.model.on_structured("Summary", notes)
+    assert (await ann.summarize())["facts"] == ["The refund is RF-77"]
+    await chat(ann, "2 kettles")
+    ann.model.on_structured("Summary", {"gist": "", "episode": "After RF-77, 2 kettles came up."})
+    await ann.summarize()
+    stories = [text.partition("\n")[0] for text in await episodes(ann)]
+    assert stories == ["A-1042 was refunded: £… as ….", "After …, 2 kettles came up."]
+    for results in (True, False):
+        exported = json.loads(b"".join([part async for part in export(ann.db, ann.id, results=results)]))
+        assert ("RF-77" in str(exported["conversations"][0]["summary"])) == results
+
+
 async def test_nothing_of_a_private_turn_leaves_by_a_later_reply_or_call(ann):
     await ann.say("My order is A-1042, as you know")
     await act(ann, "I am pregnant, my clinic number is CL-9001", "book", {"slot": "S-17"}, "Booked", memory="off")
@@ -213,6 +231,17 @@ async def test_a_fact_that_has_changed_is_not_told_as_true(ann):
     await ann.learn(fact("I moved to Lisbon", "city", "Lisbon", replaces="Berlin"), thread="other")
     (text,) = await go_idle(ann)
     assert "kettles" in text and "Berlin" not in text
+
+
+async def test_a_changed_fact_costs_no_story_that_would_be_written_from_the_same_messages(ann):
+    await chat(ann, "trains to Berlin", "kettles", thread="before")
+    await ann.learn(fact("I live in Berlin", "city", "Berlin"), thread="home")
+    await ann.say("Is Berlin far from Prague?", "It takes four hours.", thread="after")
+    await chat(ann, "toasters", thread="after")
+    stories = [await go_idle(ann, thread) for thread in ("before", "after")]
+    await ann.learn(fact("I moved to Lisbon", "city", "Lisbon", replaces="Berlin"), thread="home")
+    assert "Berlin" in stories[1][0]
+    assert [await episodes(ann, thread) for thread in ("before", "after")] == stories
 
 
 async def test_a_story_that_borrowed_from_earlier_turns_goes_with_them(ann):
