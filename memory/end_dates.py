@@ -4,11 +4,12 @@ import re
 from datetime import date, datetime, time, timedelta
 
 from .cues import cue
+from .vocabulary import MONTHS
 
 _A_TIME = cue(
     r"until|till|through|today|tonight|tomorrow|(?:day|week|fortnight|month|year|weekend|term|semester)s?|lent|ramadan"
-    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|spring|summer|autumn|fall|winter|january|february|march|april|may"
-    r"|june|july|august|september|october|november|december|\d+(?:st|nd|rd|th)|\d+[-/]\d+",
+    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)day|spring|summer|autumn|fall|winter"
+    rf"|{'|'.join(MONTHS)}|\d+(?:st|nd|rd|th)|\d+[-/]\d+",
     r"[天周月年号日]|星期|礼拜|学期|[寒暑]假",
 )
 _UNTIL = cue(r"until|till|through|for", r"到|为期|为止")

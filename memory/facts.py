@@ -14,9 +14,7 @@ from ..infra.postgres import Database, Queries
 from ..infra.users import lock_user
 from . import dependents, topics
 from .quotes import find_quote
-from .statements import Source, Statement, digest, same_value
-
-__all__ = ["FactWriter", "digest", "lineage_of", "same_value", "writing_facts"]
+from .statements import Source, Statement, same_value
 
 _INSTANT = timedelta(microseconds=1)
 # Versions, each with whether it was stated or ended after a statement. Clocks decide only where an import is involved.

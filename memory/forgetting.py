@@ -16,9 +16,10 @@ from ..infra.errors import not_found
 from ..infra.postgres import Database, Queries
 from . import stored_summaries, transcript
 from .dependents import VERSIONS, change_of
-from .facts import FactWriter, Statement, digest, lineage_of, writing_facts
+from .facts import FactWriter, lineage_of, writing_facts
 from .follow_up import Change, FollowUp
 from .masking import Masker, without
+from .statements import Statement, digest
 from .traces import Trace, telling_words, traces_of
 from .transcript import dependents as messages
 from .transcript.dependents import Place, Scope, place_of
@@ -176,7 +177,7 @@ class _Forgetting:
         masked = [each for each, removed in followed.masked.values() if removed or each["role"] in ("tool", "system")]
         ids = [tombstone_of(each["thread_name"], each["id"], each["content"]) for each in masked]
         ids += [id for version in self._lost for id in version["memory_ids"] if version["lineage"] in self._lineages]
-        await _bury(
+        await _tombstone(
             tx, self._user, [*ids, *followed.episodes, *self._memories, *map(tombstone_of_file, followed.files)]
         )
         return _impact(self._lost, self._masked, followed)
@@ -204,7 +205,7 @@ class _Forgetting:
         await self._tx.execute("delete from facts where id = any(%s)", [[version["id"] for version in versions]])
         for version in versions:
             said = digest(version["subject"], version["attribute"], version["value"])
-            await _bury(self._tx, self._user, [version["id"]], said)
+            await _tombstone(self._tx, self._user, [version["id"]], said)
         self._writer.changed.update(version["lineage"] for version in versions)
         self._lost += versions
 
@@ -264,7 +265,7 @@ def _echoes(said: list[str]) -> list[Trace]:
     return [trace for trace in traces if trace.strength in ("sure", "amount")]
 
 
-async def _bury(tx: Queries, user: str, ids: Sequence[UUID | str], fact_digest: str | None = None) -> None:
+async def _tombstone(tx: Queries, user: str, ids: Sequence[UUID | str], fact_digest: str | None = None) -> None:
     await tx.execute(
         "insert into forgotten (user_id, id, digest) select %s, unnest(%s::uuid[]), %s on conflict do nothing",
         [user, [str(id) for id in ids], fact_digest],

@@ -62,13 +62,13 @@ async def merge_memory(writer: FactWriter, visitor: str, move_threads: Callable[
 async def _leave_behind(visitor: FactWriter, theirs: list[DictRow], own: _OwnFacts, forgotten: set[str]) -> None:
     """It is done while the visitor is still apart, so that forgetting reaches nothing of the account's."""
     current = [fact for fact in theirs if fact["status"] == "current"]
-    buried = {
+    to_forget = {
         fact["lineage"]
         for fact in theirs
         if _is_among(forgotten, fact["subject"], fact["attribute"], fact["value"]) and not own.same_as(fact)
     }
-    if buried:
-        await forget_within(visitor, buried)
+    if to_forget:
+        await forget_within(visitor, to_forget)
     over = [fact["lineage"] for fact in current if own.same_as(fact, "ended") and not own.same_as(fact)]
     await _delete(visitor, [*over, *(fact["lineage"] for fact in current if _is_pinned_or_instruction(fact))])
     await visitor.publish()

@@ -4,12 +4,14 @@ import calendar
 import re
 from collections.abc import Iterator
 
+from .vocabulary import MONTHS
+
 _NUMBER = re.compile(r"[$€£¥]?([\d,]{1,15}(?:\.\d{1,4})?)([k千万]?)")
 _UNITS = {"": 1, "k": 1000, "千": 1000, "万": 10_000}
 _CHINESE_DIGITS = ("", "一", "[二两]", *"三四五六七八九")
 _ENGLISH_NUMBERS = ("", "", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b"
+_MONTHS = [name[:3] for name in MONTHS]
+_MONTH = rf"(?P<name>{'|'.join(_MONTHS)})(?:{'|'.join(name[3:] for name in MONTHS)}|t)\b"
 _DATES = [
     re.compile(pattern, re.ASCII)
     for pattern in (

@@ -28,14 +28,14 @@ _FRAME_WORDS = """
     plays prefer prefers remember reply speak speaks spend suffer suffers take takes taking talk tell use uses usually
     want wants week weekly work worked working works year years avenue apartment apt ave bank co college company corp
     dr flat hospital inc lane ltd mr mrs ms rd road school st street university dollar dollars euro euros pound pounds
-    eur gbp rmb usd yuan monday tuesday wednesday thursday friday saturday sunday january february march april may
-    june july august september october november december
+    eur gbp rmb usd yuan monday tuesday wednesday thursday friday saturday sunday
     住 住址 居住 家住 我家 地址 搬 搬到 搬家 来自 出生 叫 名叫 叫做 名字 姓 姓名 喜欢 不喜欢 讨厌 爱 偏好 过敏 预算
     工作 上班 职业 一名 吃 喝 服用 患 患有 得了 养 养了 一只 用 开 岁 今年 生日 每天 每周 每月 年 月 日 号 元 块 块钱
     电话 手机 手机号 号码 邮箱 回答 回复 记住 忘记 忘掉 公司 有限公司 医院 学校 大学 银行 小区
 """
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 FUNCTION_WORDS = frozenset(_FUNCTION_WORDS.split())
-FRAME_WORDS = frozenset(_FRAME_WORDS.split())
+FRAME_WORDS = frozenset([*_FRAME_WORDS.split(), *MONTHS])
 
 _LONGEST_CHINESE_WORD = 4
 _ENDING = re.compile(r"(?<=\w{4})(?:ies|ics?|ing|e[sd]?|y|(?<!s)s)$|(?<=\w{4}[ae]n)(?:t|cy)$")

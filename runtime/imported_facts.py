@@ -6,8 +6,9 @@ from uuid import UUID
 from psycopg.types.json import Jsonb
 
 from ..memory.archive import FactVersion
-from ..memory.facts import FactWriter, same_value
+from ..memory.facts import FactWriter
 from ..memory.secrets import redact
+from ..memory.statements import same_value
 
 
 async def store_versions(

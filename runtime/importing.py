@@ -78,11 +78,11 @@ class Importing:
             [self.user, archive.timezone],
         )
         await self._look_up_ids()
-        buried = [entry.model_dump() | {"id": self._id(entry.id)} for entry in archive.forgotten]
+        tombstones = [entry.model_dump() | {"id": self._id(entry.id)} for entry in archive.forgotten]
         await self.db.execute(
             """insert into forgotten select %s, id, digest, least(at, now())
                from jsonb_populate_recordset(null::forgotten, %s) on conflict do nothing""",
-            [self.user, Jsonb(buried)],
+            [self.user, Jsonb(tombstones)],
         )
         self.forgotten = set(
             await self.db.value("select array(select id from forgotten where user_id = %s)", [self.user])
