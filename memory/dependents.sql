@@ -26,6 +26,18 @@ begin
     end loop;
 end $$;
 
+-- Whether a text is worth reading for a `Masker.pattern`, which is meant for folded text. Postgres cannot fold, so this
+-- takes any text with a backslash, or with a character that folding might change. That test must heed case, since
+-- otherwise "ı" and "ſ" would make it true of every text with an "i" or an "s".
+create function may_match(_text text, _pattern text) returns boolean language plpgsql immutable as $$
+begin
+    if octet_length(_text) > length(_text) then
+        _text := translate(_text, '，：；！？（）’', ',:;!?()''');
+    end if;
+    return _text ~ '[^\x01-\x5b\x5d-\x7f\u4e00-\u9fff。、“”‘《》【】「」–—…·£€¥\u2600-\u27bf\U0001f300-\U0001faff]'
+           or _text ~* _pattern;
+end $$;
+
 -- An import can add a message to a version that has long ended, which must then be followed up again.
 create function source_added() returns trigger language plpgsql as $$
 begin

@@ -62,7 +62,7 @@ create view fact_memories as
 -- The user is checked with `is not distinct from`, which no index serves. The planner takes a user that its statistics
 -- lack to have one row, and would read all of theirs for each lineage.
 create function store_facts(_user text, _lineages uuid[], _gone uuid[] default '{}', _only uuid[] default null)
-returns void language plpgsql set enable_seqscan = off as $$
+returns void language plpgsql set plan_cache_mode = force_generic_plan set enable_seqscan = off set jit = off as $$
 declare
     _versions uuid[] := array(
         select id from facts where lineage = any(_lineages) and user_id is not distinct from _user

@@ -56,12 +56,12 @@ class Masker:
 
     @property
     def pattern(self) -> str | None:
-        """For Postgres, to choose the texts worth reading. It cannot fold, so it also takes any that would need it."""
+        """For `may_match` in dependents.sql, to choose the texts worth reading."""
         if not self._traces:
             return None
         patterns = [trace.pattern for _, trace in self._traces]
         too_long = sum(map(len, patterns)) > _LONGEST_PATTERN
-        return "." if too_long else "|".join([*patterns, r"[\u00c0-\u052f\uff10-\uff5a]|\\u"])
+        return "." if too_long else "|".join(patterns)
 
     def carries(self, text: str, *, loose: bool = True) -> bool:
         return next(self._hits(text, loose), None) is not None

@@ -155,7 +155,9 @@ async def _strip(
         else:
             episode.story, episode.borrowed = "", []
             episode.state = "due" if episode.state == "written" else episode.state
-    await stored_episodes.read_actions(tx, episodes, lambda value: not carries(value))
+    # Most have no actions, as their text shows.
+    acting = [episode for episode in episodes if episode.actions or episode.unsettled or episode.stored is None]
+    await stored_episodes.read_actions(tx, acting, lambda value: not carries(value))
     due = [episode.thread for episode in episodes if episode.state == "due"]
     await tx.execute("update threads set idle_at = null where id = any(%s) and idle_at is not null", [due])
     return await stored_episodes.save(tx, user, episodes, anew=True)

@@ -43,9 +43,10 @@ class _Word(NamedTuple):
 
 
 _TOKEN = re.compile(
-    r"[a-z0-9._+-]{1,64}@[a-z0-9.-]{1,100}[a-z]|\d(?:[ -]?\d){6,30}(?![\da-z])"
+    r"[a-z0-9._+-]{1,64}+@[a-z0-9.-]{1,100}[a-z]|\d(?:[ -]?\d){6,30}(?![\da-z])"
     r"|[$€£¥]?\d+(?:[.,]\d+)*(?:[千万]|k?(?![a-z\d]))|[\u4e00-\u9fff]+|[^\W_\u4e00-\u9fff]+"
 )
+_BEFORE_A_SENTENCE = frozenset('.!?:"\n。')
 _QUANTITY = re.compile(r"\d+[a-z]{1,3}")
 _ADDRESS = re.compile("[省市区县镇路街巷村]")
 _AGE = ("age", "aged", "old", "turns", "岁", "周岁")
@@ -93,19 +94,24 @@ def telling_words(text: str) -> list[str]:
 
 def wording_of(text: str) -> set[str]:
     """Its rare words, numbers and telling pairs of words. Two texts that share none do not repeat each other."""
-    words = [word for word in telling_words(text) if commonness(word) < _EVERYWHERE]
-    rare = {word for word in words if len(word) > 1 and (word[0].isdigit() or commonness(word) < _RARE)}
-    return rare | {("" if HAN.match(one) else " ").join((one, other)) for one, other in pairwise(words)}
+    telling = telling_words(text)
+    zipf = {word: commonness(word) for word in set(telling)}
+    words = [word for word in telling if zipf[word] < _EVERYWHERE]
+    rare = {word for word in words if len(word) > 1 and (word[0].isdigit() or zipf[word] < _RARE)}
+    return rare | {f"{one}{other}" if HAN.match(one) else f"{one} {other}" for one, other in pairwise(words)}
 
 
 def _words(text: str) -> list[_Word]:
     words, folded, end = [], fold(text), 0
     for match in _TOKEN.finditer(folded):
-        between, end = folded[end : match.start()], match.end()
-        opens = not words or any(mark in between for mark in '.!?:"\n。')
-        parts = chinese_words(match[0]) if HAN.match(match[0]) else [match[0]]
-        is_name = text[match.start()].isupper() and not opens
-        words += [_Word(part, is_name, bool(n) or between in ("", " ", "-")) for n, part in enumerate(parts)]
+        token, start = match[0], match.start()
+        between, end = folded[end:start], match.end()
+        is_name = text[start].isupper() and bool(words) and _BEFORE_A_SENTENCE.isdisjoint(between)
+        joined = between in ("", " ", "-")
+        if token.isascii() or not HAN.match(token):
+            words.append(_Word(token, is_name, joined))
+        else:
+            words += [_Word(part, is_name, joined or n > 0) for n, part in enumerate(chinese_words(token))]
     return words
 
 

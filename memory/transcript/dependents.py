@@ -84,9 +84,9 @@ async def between(q: Queries, thread: int, first: int, last: int) -> list[DictRo
 
 async def matching(q: Queries, scope: Scope, pattern: str, *, replies_only: bool) -> list[DictRow]:
     """Messages whose text, calls or reasoning match a regular expression."""
-    matches = """(role = 'assistant' or not %(replies_only)s)
-                 and concat_ws(' ', content, details -> 'tool_calls', details -> 'reasoning', details -> 'provider')
-                     ~* %(pattern)s"""
+    matches = """(role = 'assistant' or not %(replies_only)s) and may_match(
+                     concat_ws(' ', content, details -> 'tool_calls', details -> 'reasoning', details -> 'provider'),
+                     %(pattern)s)"""
     given = scope._asdict() | {"pattern": pattern, "replies_only": replies_only}
     return await q.rows(f"select {_FIELDS} from {_in_scope(matches)}", given)
 

@@ -19,7 +19,7 @@ returning id, name
 """
 _MATCHING = """
 select id, name from files
-where user_id = %s and forgotten is distinct from 'hidden' and concat_ws(' ', shown_name, text) ~* %s
+where user_id = %s and forgotten is distinct from 'hidden' and may_match(concat_ws(' ', shown_name, text), %s)
 """
 _MASK = """
 update files set forgotten = 'masked', shown_name = %s, text = %s,

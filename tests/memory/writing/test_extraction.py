@@ -134,12 +134,16 @@ async def test_batches_and_a_huge_message_fit_the_context(ann):
     assert all(any(f"第{n}段" in each.text for each in ann.model.structured_requests) for n in range(12))
 
 
-async def test_among_many_facts_the_one_at_stake_is_shown(ann):
+async def test_among_many_facts_the_one_at_stake_is_shown(ann, monkeypatch):
     await ann.learn(fact("I live in Beijing", "home_city", "Beijing", "Lives in Beijing"))
     trivia = [fact(f"I own stamp {n}.", "stamp", f"stamp {n}", many=True) for n in range(90)]
     await ann.say(" ".join(each["quote"] for each in trivia))
     await ann.extract(*trivia)
-    await ann.learn(fact("I moved to Shanghai", "city", "Shanghai", replaces="Beijing"))
+    await ann.say("I moved to Shanghai")
+    await ann.memory.recall.index_user(ann.id)
+    # The message has its vector, so nothing is embedded for it again.
+    monkeypatch.setattr(ann.memory.recall, "query_vector", None)
+    await ann.extract(fact("I moved to Shanghai", "city", "Shanghai", replaces="Beijing"))
     assert len(asked(ann.model.structured_requests[-1])["known"]) < 91
     assert {"Beijing", "Shanghai"} & set(await ann.values()) == {"Shanghai"}
 

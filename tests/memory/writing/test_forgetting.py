@@ -4,6 +4,8 @@ import pytest
 from support.remembering import days_ago, fact, parrot, summarizer
 
 from scrubjay.infra.errors import Refusal
+from scrubjay.memory.masking import Masker
+from scrubjay.memory.traces import traces_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -184,6 +186,14 @@ async def test_a_reply_with_the_old_value_leaves_recall_when_a_fact_changes(ann)
     assert not await ann.db.value(
         "select bool_or(outdated) from messages where thread = %s", [await ann.thread("first")]
     )
+
+
+async def test_postgres_picks_the_texts_that_may_carry_a_value_in_any_spelling_and_no_others(ann):
+    picked = ["ZURICH is far", "Zürich", "Ｚurich", "Zu\u1e5bich", '{"to": "Z\\u00fcrich"}', "我有1，500块"]
+    others = ["This is Bern, isn’t it?", "我住在北京，你呢？"]
+    masker = Masker([*traces_of("Zurich", "Lives in Zurich"), *traces_of("1500", "Has 1500")])
+    query = "select array(select text from unnest(%s::text[]) text where may_match(text, %s))"
+    assert await ann.db.value(query, [picked + others, masker.pattern]) == picked
 
 
 async def test_more_traces_than_postgres_takes_in_a_pattern_are_still_found(ann):
