@@ -1,6 +1,7 @@
 """Real stores for every test. They are started once; each test that asks gets a database of its own."""
 
 import asyncio
+import gc
 import os
 
 import psycopg
@@ -20,6 +21,17 @@ for name in list(os.environ):
 # Many containers turn Python's bytecode cache off. Each of the many processes that the tests start would then compile
 # every library anew, which takes several times as long as the rest of its start.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Imports make millions of objects that are there to stay, which the garbage collector need never look at."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

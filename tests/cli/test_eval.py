@@ -1,4 +1,4 @@
-"""`scrubjay eval` as a command, on a scripted model. A start takes seconds, so each run plays many dialogues."""
+"""`scrubjay eval` as a command, on a scripted model. A run makes its own stores, so each plays many dialogues."""
 
 import json
 import os
@@ -14,6 +14,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from support.forking import forked
 from support.manual import ROOT, examples
 from support.remembering import extractor, fact
 from support.servers import SCRUBJAY, wait_for
@@ -36,12 +37,8 @@ def launched(folder, model, *words, **env):
         Path(temporary).chmod(0o755)
         env = {"OPENAI_BASE_URL": model.url, "SCRUBJAY_MODEL": "scripted", "TMPDIR": temporary} | env
         env = os.environ | {"SCRUBJAY_DATA_DIR": str(folder / "data"), "SCRUBJAY_MODEL_RETRIES": "0"} | env
-        command = [SCRUBJAY, "eval", *map(str, words)]
-        with subprocess.Popen(command, cwd=folder, env=env, text=True, stdout=-1, stderr=-1) as process:
-            try:
-                yield process
-            finally:
-                process.terminate()
+        with forked("eval", *words, cwd=folder, env=env) as process:
+            yield process
         assert not list(Path(temporary).iterdir())
         assert not [each for each in psutil.process_iter(["cwd"]) if temporary in (each.info["cwd"] or "")]
         assert not (folder / "data").exists()

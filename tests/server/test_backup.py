@@ -9,8 +9,9 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 from support.databases import new_database
+from support.forking import run_forked
 from support.pictures import upload
-from support.servers import KEY, SCRUBJAY, Server, as_environment, wait_for
+from support.servers import KEY, Server, as_environment, wait_for
 from support.sites import DESK_TOOLS
 
 from scrubjay.infra import backups
@@ -25,7 +26,7 @@ MEMORIES = ["I play the cello", "我对花生过敏", "My dog is called Biscuit"
 
 def scrubjay(folder, *arguments, **settings):
     env = os.environ | as_environment({"data_dir": folder / "data"} | settings)
-    done = subprocess.run([SCRUBJAY, *arguments], cwd=folder, env=env, capture_output=True, text=True)
+    done = run_forked(*arguments, cwd=folder, env=env)
     return done.returncode, done.stderr
 
 

@@ -4,14 +4,14 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.browser import button, launch_browser, open_console, say
+from support.browser import button, launch_whole_browser, open_console, say
 from support.desk import DRAFT, Desk, staff
 from support.servers import wait_for
 from support.tokens import token_for
 
 from scrubjay.testing import call
 
-browser = pytest.fixture(scope="module")(launch_browser)
+browser = pytest.fixture(scope="module")(launch_whole_browser)
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -1,12 +1,12 @@
 """`scrubjay doctor`, on real stores and a model with one fault or another."""
 
 import os
-import subprocess
 
 import psycopg
 import pytest
+from support.forking import run_forked
 from support.recalling import Store
-from support.servers import SCRUBJAY, as_environment, free_port
+from support.servers import as_environment, free_port
 from support.sites import DESK_TOOLS
 
 from scrubjay.cli.checkup import checks
@@ -32,7 +32,7 @@ def sound():
 
 def doctor(folder, **settings):
     env = os.environ | as_environment(settings)
-    return subprocess.run([SCRUBJAY, "doctor"], cwd=folder, env=env, capture_output=True, text=True)
+    return run_forked("doctor", cwd=folder, env=env)
 
 
 def test_each_failure_names_its_setting_and_no_password(tmp_path):

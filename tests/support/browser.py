@@ -9,10 +9,21 @@ from contextlib import contextmanager, suppress
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+_WHOLE_BROWSERS = ("chromium", "chromium-browser", "google-chrome")
+
 
 def launch_browser():
     """The body of a module's fixture. Not a session's: Playwright's event loop would be in async tests' way."""
-    names = ("chromium", "chromium-browser", "google-chrome")
+    # The same engine without the browser's own interface, for a third of the CPU.
+    yield from _launch("chromium-headless-shell", *_WHOLE_BROWSERS)
+
+
+def launch_whole_browser():
+    """For tests of notifications, which the headless shell lacks."""
+    yield from _launch(*_WHOLE_BROWSERS)
+
+
+def _launch(*names):
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"none of {', '.join(names)} is on PATH")
     # The limit only stops a hang.

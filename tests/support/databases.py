@@ -12,7 +12,7 @@ def new_database(stores, template=None):
     name = f"test_{uuid.uuid4().hex}"
     url = make_conninfo(server, dbname=name)
     with psycopg.connect(server, autocommit=True) as admin:
-        admin.execute(f"create database {name} template {template or 'template0'}")
+        admin.execute(f"create database {name} template {template or 'template0'} strategy file_copy")
         try:
             if template:
                 with psycopg.connect(url) as connection:

@@ -10,7 +10,7 @@ import os
 import signal
 import subprocess
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -40,6 +40,7 @@ class Forked:
         self._process = _warm_context().Process(target=_run, args=arguments, daemon=True)
         self._process.start()
         self.pid = self._process.pid
+        self._files = output, errors
 
     @property
     def returncode(self):
@@ -54,6 +55,10 @@ class Forked:
             raise subprocess.TimeoutExpired(self.args, timeout)
         return self.returncode
 
+    def communicate(self):
+        self.wait()
+        return [file.read_text("utf-8") for file in self._files]
+
     def send_signal(self, number):
         if self.returncode is None:
             with suppress(ProcessLookupError):
@@ -66,13 +71,20 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
-def run_forked(*words, cwd, env=None):
-    """Like `subprocess.run([SCRUBJAY, *words], capture_output=True, text=True)`."""
+@contextmanager
+def forked(*words, cwd, env):
+    """A running command, which is stopped at the end of the block."""
     with tempfile.TemporaryDirectory() as folder:
-        output, errors = Path(folder, "output"), Path(folder, "errors")
-        process = Forked(words, cwd, os.environ if env is None else env, output, errors)
+        process = Forked(words, cwd, env, Path(folder, "output"), Path(folder, "errors"))
         try:
-            status = process.wait()
+            yield process
         finally:
             process.terminate()
-        return subprocess.CompletedProcess(process.args, status, output.read_text("utf-8"), errors.read_text("utf-8"))
+            process.wait()
+
+
+def run_forked(*words, cwd, env):
+    """Like `subprocess.run([SCRUBJAY, *words], capture_output=True, text=True)`."""
+    with forked(*words, cwd=cwd, env=env) as process:
+        texts = process.communicate()
+        return subprocess.CompletedProcess(process.args, process.returncode, *texts)

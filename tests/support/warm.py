@@ -23,9 +23,9 @@ from scrubjay.models.embedder import load_encoder
 
 _MODULES = [
     "pytest",  # multiprocessing imports the program's main module in each child
-    "scrubjay.cli.serve",
     "scrubjay.cli.doctor",
     "scrubjay.cli.eval",
+    "scrubjay.cli.serve",
     "scrubjay.server.app",
     "scrubjay.server.langgraph.routes",
     "wordfreq",
