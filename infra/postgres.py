@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from typing import Any, LiteralString
 
 import orjson
-from psycopg import AsyncConnection, AsyncCursor
+from psycopg import AsyncConnection, AsyncCursor, OperationalError
 from psycopg.rows import DictRow, dict_row
 from psycopg.types.json import JsonbDumper, set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
@@ -86,6 +86,11 @@ class Database(Queries):
             yield connection
         finally:
             await self.pool.putconn(connection)
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether Postgres is down or in trouble. A deadlock, a size limit or a lock that is taken is no outage."""
+    return isinstance(error, OperationalError) and not (error.sqlstate or "").startswith(("40", "54", "55"))
 
 
 def _has_hung_up(connection: Connection) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..files.store import Files
 from ..infra.errors import Refusal
+from ..infra.grouping import GroupedFunction
 from ..infra.messages import Attachment, MemoryMode, Message, Part, now
 from ..infra.postgres import Queries
 from ..infra.settings.agents import DEFAULT_AGENT
@@ -64,6 +65,7 @@ class Conversations:
         self.reader = Reader(runner.agents.db, runner.streams, runner.signals)
         self.screens_messages = any(agent.toolbox.hooks.has_message for agent in self.agents.by_name.values())
         self._db = runner.agents.db
+        self._open_turn = GroupedFunction(self._db, "open_turn(call -> 0, call -> 1)")
         self._budget = runner.agents.settings.daily_token_budget
 
     def request(self, user: str, thread_id: str, claims: dict[str, Any], **details: Any) -> RunRequest:
@@ -138,7 +140,7 @@ class Conversations:
                 self.agents.memory.recall.anticipate(request.user, new.text)
             opening = request.for_sql(title=title_for(message), timezone=new.timezone, budget=self._budget)
             row = {"id": run, "invocation": invocation, "key": request.idempotency_key, "hash": request.hash}
-            admission = admitted(request, await self._db.value("select open_turn(%s, %s)", [opening, row]))
+            admission = admitted(request, await self._open_turn(opening, row))
             if "snapshot" in admission:
                 thread = ThreadKey(admission["thread"], request.user, request.thread_id)
                 self.runner.start(Lease(run, thread, invocation, Snapshot(**admission["snapshot"])))

@@ -16,6 +16,7 @@ from ..graph.agent import Agents
 from ..graph.checkpointer import Unsaved
 from ..graph.own_nodes import GraphMisuse
 from ..infra.errors import Refusal
+from ..infra.grouping import GroupedFunction
 from ..infra.messages import last_user_message, opens_turn, request_context
 from ..infra.usage import Tally, counting, no_usage, total_tokens
 from ..infra.visitors import is_visitor
@@ -46,10 +47,11 @@ def _failed(code: str, message: str, retryable: bool = False) -> Failed:
 
 
 class Run:
-    def __init__(self, lease: Lease, log: RunLog, agents: Agents) -> None:
+    def __init__(self, lease: Lease, log: RunLog, agents: Agents, commit_invocation: GroupedFunction) -> None:
         self.lease = lease
         self.log = log
         self._agents = agents
+        self._commit_invocation = commit_invocation
         self._usage = no_usage() | lease.invocation.get("usage", {})
         self.tally = Tally(self._usage, check_budget=self._check_budget if is_visitor(lease.thread.user) else None)
         self._walk: asyncio.Task[None] | None = None
@@ -189,14 +191,13 @@ class Run:
 
     async def _store(self, commit: Commit) -> Any:
         lease, thread, db = self.lease, self.lease.thread, self._agents.db
-        query = "select commit_invocation(%s, %s, %s, %s, %s, %s)"
-        params = [thread.user, thread.id, lease.run, lease.epoch, lease.invocation["number"], commit]
-        stored = await db.value(query, params)
+        arguments = thread.user, thread.id, lease.run, lease.epoch, lease.invocation["number"], commit
+        stored = await self._commit_invocation(*arguments)
         if not stored or "overtaken" not in stored:
             return stored
         commit["checked"] = True
         async with db.transaction() as tx:
-            if stored := await tx.value(query, params):
+            if stored := await self._commit_invocation.within(tx, *arguments):
                 assert lease.snapshot.turn
                 await catch_up(tx, thread.user, lease.snapshot.turn)
                 if "snapshot" in stored:

@@ -12,6 +12,7 @@ from psycopg import OperationalError
 from ..graph.agent import Agents
 from ..infra import metrics
 from ..infra.errors import Refusal
+from ..infra.grouping import GroupedFunction
 from ..infra.tracing import span
 from ..nodes.context import Snapshot
 from .lease import Lease, ThreadKey
@@ -25,6 +26,9 @@ log = structlog.get_logger()
 
 # Whether the thread `t` is this node's to work on. One from before there were projects is anybody's.
 OURS = "coalesce(t.project = %(project)s, true) and t.agent = any(%(agents)s)"
+
+_COMMIT = """commit_invocation(call ->> 0, (call -> 1)::bigint, call ->> 2, (call -> 3)::integer, (call -> 4)::integer,
+                               call -> 5)"""
 
 # Renew what is due, and report on all. A row that a commit has locked needs no renewal.
 _RENEW = """
@@ -58,6 +62,7 @@ class Runner:
         self.ours: dict[str, Any] = {"project": self.project, "agents": list(agents.by_name)}
         self.streams = streams
         self.signals = signals
+        self._commit = GroupedFunction(agents.db, _COMMIT)
         self._lull = Lull()
         self._live: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._drain_by: float | None = None
@@ -78,7 +83,7 @@ class Runner:
 
     def start(self, lease: Lease) -> None:
         """The run is a task of its own, so it outlives the request that began it."""
-        run = Run(lease, self.streams.open(lease.run, lease.thread.id, lease.epoch), self.agents)
+        run = Run(lease, self.streams.open(lease.run, lease.thread.id, lease.epoch), self.agents, self._commit)
         self._live[lease.run] = run, asyncio.create_task(self._execute(run), context=contextvars.Context())
 
     async def stop(self, thread: int, run: str | None = None) -> str | None:
