@@ -1,23 +1,25 @@
 """What a noisy user, who drives every route at its limits, costs everybody else.
 
-    python -m benchmarks.neighbours            # exits with 1 if a goal is missed
-    python -m benchmarks.neighbours --costs    # only what each route costs, in CPU time, which holds on a busy machine
+    python -m benchmarks.neighbours                 # under four minutes; exits with 1 if a goal is missed
+    python -m benchmarks.neighbours --costs         # only each route's CPU time, which holds on a busy machine
+    python -m benchmarks.neighbours every retry     # only the phases and the routes whose names hold these words
 
-Each route is first called once, alone. Then others chat while the noisy user calls all routes in a random order, and
-while they flood each of the costliest. The noisy user has a token of their own, with the operator's role.
+Each route is first called once, alone. Then others chat while a noisy user calls all routes in a random order, floods
+each of the costliest and a cheap one, and sends the largest imports. Each phase has a new noisy user, who has spent
+nothing yet. They have a token of their own, with the operator's role.
 """
 
 import argparse
 import asyncio
 import io
-import itertools
 import math
+import os
 import random
 import signal
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,7 +35,8 @@ from scrubjay.infra.loops import end_tasks
 from scrubjay.infra.settings import Settings
 from scrubjay.server.identity import Authority
 
-from .noisy_requests import DENTIST, DESTRUCTIVE, LONG_THREAD, USER, Call, archive, every_call, fresh, path_of
+from . import noisy_requests
+from .noisy_requests import DENTIST, DESTRUCTIVE, LIMITS, LONG_THREAD, PASTED_THREAD, USER, Call, chinese, path_of
 from .peers import talk
 from .peers.load import BadTurn, Load, start_model
 from .peers.scenarios import p95
@@ -41,11 +44,13 @@ from .peers.servers import CACHE, Scrubjay
 
 NEIGHBOURS = [f"neighbour-{number}" for number in range(4)]
 _TURNS_A_SECOND = 15
+_CHEAP_ROUTE = "GET /v1/threads/{thread_id}"
 _ENDLESS = (
     "GET /v1/inbox/events",
     "GET /langgraph/threads/{thread_id}/stream",
     "POST /langgraph/threads/{thread_id}/stream/events",
 )
+_SUMMARIES = "select count(*) from procrastinate_jobs where task_name = 'summarize_thread' and status <> 'failed'"
 _WAITING_JOBS = """
 select count(*) from procrastinate_jobs
 where status = 'todo' and task_name = 'extract_facts' and args ->> 'user' = 'waiter'
@@ -55,59 +60,75 @@ where status = 'todo' and task_name = 'extract_facts' and args ->> 'user' = 'wai
 class _EverythingOn(Scrubjay):
     def command(self) -> tuple[list[Any], dict[str, str]]:
         arguments, variables = super().command()
-        return [*arguments, "--handoff", "--staff-history", "--operators-handle-own", "--visitors"], variables
+        features = ["--handoff", "--staff-history", "--operators-handle-own", "--visitors"]
+        # The last imports are still under way when it is stopped.
+        return [*arguments, *features, "--drain-timeout", "1"], variables
 
 
 @dataclass
 class Cost:
     call: Call
     status: int
-    # Seconds of CPU: the event loop's, the most of that without a pause, and that of the server and its stores.
+    # Seconds of CPU: the event loop's, the most of that without a pause, other threads' but the embedder's, Postgres's.
     loop: float
     stall: float
-    whole: float
+    threads: float
+    postgres: float
 
 
 class Bench:
     def __init__(self, load: Load, http: aiohttp.ClientSession, options: argparse.Namespace) -> None:
         self.load, self.server, self.http, self.options = load, load.server, http, options
         self.failed_turns = 0
+        # Others' p95 first token with no noise, once it is known.
+        self.quiet = 0.0
         self.process = psutil.Process(self.server.process.pid)
-        self.known = {"user_id": USER, "thread_id": LONG_THREAD, "model": "scrubjay", "name": "noisy.md"}
+        self.known = {"model": "scrubjay", "name": "noisy.md"}
 
     def signed_in(self, user: str) -> dict[str, str]:
         token = Authority(Settings.model_validate({"api_key": Scrubjay.key})).token(user, 3600, operator=True)
         return {"Authorization": f"Bearer {token}"}
 
     async def ask(self, user: str, method: str, path: str, body: Any = None) -> Any:
-        """With the service key, which is not held back."""
+        """With the service key."""
         headers = {"Authorization": f"Bearer {Scrubjay.key}"} | ({"X-User-Id": user} if user else {})
         data = io.BytesIO(orjson.dumps(body)) if body else None
         async with self.http.request(method, path, data=data, headers=headers) as answer:
             assert answer.ok, await answer.text()
             return await answer.json()
 
-    async def seed(self) -> None:
-        for user in (*NEIGHBOURS, USER):
-            await self.ask(user, "POST", "/v1/memories/import", talk.history(user, 100))
-        await self.ask(USER, "POST", "/v1/memories/import", archive(LONG_THREAD, self.options.messages))
-        await self.state_fact()
-        await self.load.turn(USER, LONG_THREAD)
-        [run] = await self.ask(USER, "GET", f"/langgraph/threads/{LONG_THREAD}/runs?limit=1")
-        [reply] = (await self.ask(USER, "GET", f"/v1/threads/{LONG_THREAD}/messages?order=desc&limit=1"))["items"]
-        await self.server.drain()
+    async def become(self, user: str) -> None:
+        """Make this the noisy user, with a long thread and a fact that all its messages mention."""
+        await self.ask(user, "POST", "/v1/memories/import", talk.history(user, 100))
+        await self.ask(user, "POST", "/v1/memories/import", noisy_requests.archive(LONG_THREAD, self.options.messages))
+        fact = await self.ask(user, "POST", "/v1/memories", {"text": f"My dentist is {DENTIST}."})
+        await self.load.turn(user, LONG_THREAD)
+        [run] = await self.ask(user, "GET", f"/langgraph/threads/{LONG_THREAD}/runs?limit=1")
+        [reply] = (await self.ask(user, "GET", f"/v1/threads/{LONG_THREAD}/messages?order=desc&limit=1"))["items"]
+        if user == USER:
+            await self.server.drain()
         # Only now, since its deadline is a job that would never drain.
-        item = await self.ask("", "POST", "/v1/inbox", {"user_id": USER, "thread_id": "history-2"})
-        self.known |= {"item_id": item["id"], "run_id": run["run_id"], "message_id": reply["id"]}
+        item = await self.ask("", "POST", "/v1/inbox", {"user_id": user, "thread_id": "history-2"})
+        self.known |= {"user_id": user, "memory_id": fact["id"], "item_id": item["id"]}
+        self.known |= {"run_id": run["run_id"], "message_id": reply["id"]}
 
-    async def state_fact(self) -> None:
-        fact = await self.ask(USER, "POST", "/v1/memories", {"text": f"My dentist is {DENTIST}."})
-        self.known["memory_id"] = fact["id"]
+    async def prepare_for(self, calls: Sequence[Call]) -> None:
+        if any(call.thread == PASTED_THREAD for call in calls):
+            body = orjson.dumps({"message": chinese(LIMITS.max_message_chars)})
+            paste = Call("POST /v1/threads/{thread_id}/messages", body, thread=PASTED_THREAD)
+            await self.send(paste, self.signed_in(self.known["user_id"]))
+
+    async def let_summaries_end(self) -> None:
+        """Those of the new user's long thread, which are no part of the phase. This model writes them in no time."""
+        give_up = time.monotonic() + 5
+        while time.monotonic() < give_up and self.server.value(_SUMMARIES):  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
 
     async def send(self, call: Call, caller: dict[str, str]) -> int:
         method, path = call.route.partition(" ")[0], path_of(call, self.known)
-        body = io.BytesIO(fresh(call.body)) if call.body else None
-        headers = caller | {"Content-Type": "application/json"} | call.headers
+        body = call.chunks() if call.body else None
+        headers = caller | {"Content-Type": "application/json", "Content-Length": str(len(call.body or b""))}
+        headers |= call.headers
         async with self.http.request(method, path, params=call.query, data=body, headers=headers) as answer:
             if call.route == "POST /v1/files" and answer.ok:
                 self.known["file_id"] = (await answer.json())["id"]
@@ -117,27 +138,32 @@ class Bench:
                         pass
             return answer.status
 
-    def loop_seconds(self) -> float:
-        return next(each.user_time + each.system_time for each in self.process.threads() if each.id == self.process.pid)
+    def thread_seconds(self) -> dict[int, float]:
+        return {each.id: each.user_time + each.system_time for each in self.process.threads()}
+
+    def seconds(self) -> tuple[float, float, float]:
+        """Of the event loop, of the other threads and of Postgres. The embedder's threads are the batch ones."""
+        threads, others = self.thread_seconds(), 0.0
+        loop = threads.pop(self.process.pid)
+        for thread, seconds in threads.items():
+            with suppress(ProcessLookupError):
+                others += seconds * (os.sched_getscheduler(thread) == os.SCHED_OTHER)
+        return loop, others, self.server.cpu()["postgres"]
 
     async def cost(self, call: Call) -> Cost:
         """It includes whatever background work earlier calls have left."""
-        # The service key is charged for nothing, and is an operator's when it names no user.
-        key = {"Authorization": f"Bearer {Scrubjay.key}"}
-
-        async def send() -> int:
-            status = await self.send(call, key | {"X-User-Id": USER})
-            return await self.send(call, key) if status == 403 else status
-
-        loop, whole, stall = self.loop_seconds(), sum(self.server.cpu().values()), 0.0
-        began, sending = time.monotonic(), asyncio.create_task(send())
+        await self.prepare_for([call])
+        caller, pid = self.signed_in(self.known["user_id"]), self.process.pid
+        before, stall = self.seconds(), 0.0
+        began, sending = time.monotonic(), asyncio.create_task(self.send(call, caller))
         while not sending.done():
-            before = self.loop_seconds()
+            so_far = self.thread_seconds()[pid]
             await self.ask("", "GET", "/healthz")
             await asyncio.wait([sending], timeout=0.02)
-            stall = max(stall, self.loop_seconds() - before)
+            stall = max(stall, self.thread_seconds()[pid] - so_far)
         print(f"{call.name}: {sending.result()} in {time.monotonic() - began:.2f} s", file=sys.stderr)
-        return Cost(call, sending.result(), self.loop_seconds() - loop, stall, sum(self.server.cpu().values()) - whole)
+        loop, threads, postgres = (now - then for now, then in zip(self.seconds(), before, strict=True))
+        return Cost(call, sending.result(), loop, stall, threads, postgres)
 
     async def first_token(self, user: str) -> float:
         try:
@@ -147,18 +173,31 @@ class Bench:
             self.failed_turns += 1
             return math.inf
 
-    async def beside(self, calls: Iterator[Call] | None, seconds: float, user: str = USER) -> tuple[float, float, str]:
+    async def beside(self, calls: Sequence[Call], seconds: float) -> tuple[float, float, str]:
         """Others' p95 first token, their jobs' longest wait, and what the noisy user was answered."""
-        caller, answers, routes, waits = self.signed_in(user), Counter[int](), set[str](), [0.0]
+        caller, answers, routes, waits = self.signed_in(self.known["user_id"]), Counter[int](), set[str](), [0.0]
 
-        async def be_noisy(calls: Iterator[Call]) -> None:
-            for call in calls:
-                routes.add(call.route)
-                status = 0
-                with suppress(aiohttp.ClientError):  # a refusal may close the connection in the middle of an upload
-                    status = await self.send(call, caller)
-                answers[status] += 1
+        async def send(call: Call) -> int:
+            status = 0
+            with suppress(aiohttp.ClientError):  # a refusal may close the connection in the middle of an upload
+                status = await self.send(call, caller)
+            routes.add(call.route)
+            answers[status] += 1
+            return status
+
+        async def flood(call: Call) -> None:
+            while True:
+                status = await send(call)
                 await asyncio.sleep(0.1 if status == 429 else 0)
+
+        async def call_in_random_order() -> None:
+            """As often as the limit on requests allows. One that is made to wait keeps no other from being sent."""
+            dice = random.Random(0)
+            async with asyncio.TaskGroup() as sending:
+                while True:
+                    for call in dice.sample(calls, len(calls)):
+                        sending.create_task(send(call))
+                        await asyncio.sleep(60 / LIMITS.requests_per_minute)
 
         async def queue_jobs() -> None:
             while True:
@@ -172,7 +211,10 @@ class Bench:
                     waits[-1] = time.monotonic() - began
                 await asyncio.sleep(0.5)
 
-        noise = [asyncio.create_task(be_noisy(calls)) for _ in range(self.options.connections) if calls]
+        if len(calls) == 1:
+            noise = [asyncio.create_task(flood(calls[0])) for _ in range(self.options.connections)]
+        else:
+            noise = [asyncio.create_task(call_in_random_order())] if calls else []
         noise.append(asyncio.create_task(queue_jobs()))
         # Turns arrive by the clock, so that a stall counts for all who would have met it.
         began, turns = time.monotonic(), []
@@ -185,7 +227,7 @@ class Bench:
                 task.result()
         await end_tasks(noise)
         told = ", ".join(f"{count} × {status}" for status, count in sorted(answers.items()))
-        return p95(first_tokens), max(waits), f"{len(routes)} routes; {told}" if calls else ""
+        return p95(first_tokens), max(waits), f"{len(routes)} routes; {told}" if len(calls) > 1 else told
 
     async def peak_memory(self, peaks: list[float]) -> None:
         """Of the server and the processes that read its files."""
@@ -197,45 +239,63 @@ class Bench:
 
 
 def print_costs(costs: list[Cost]) -> None:
-    print("| Route | Status | The loop's CPU, ms | … without a pause | All CPU, ms |\n|---|--:|--:|--:|--:|")
-    for cost in sorted(costs, key=lambda cost: -cost.whole):
-        figures = " | ".join(f"{1000 * seconds:,.0f}" for seconds in (cost.loop, cost.stall, cost.whole))
+    print("| Route | Status | The loop's CPU, ms | … without a pause | Other threads | Postgres |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for cost in sorted(costs, key=lambda cost: -cost.loop - cost.threads):
+        spent = cost.loop, cost.stall, cost.threads, cost.postgres
+        figures = " | ".join(f"{1000 * seconds:,.0f}" for seconds in spent)
         print(f"| `{cost.call.name}` | {cost.status} | {figures} |")
+
+
+def phases_for(
+    calls: list[Call], costs: list[Cost], options: argparse.Namespace
+) -> list[tuple[str, list[Call], float]]:
+    """Each one's name, its calls and its seconds. The imports come last, since they go on long after their phase."""
+    costliest = [cost.call for cost in sorted(costs, key=lambda cost: -cost.loop - cost.threads)[: options.floods]]
+    floods = calls if options.words else [*costliest, *(call for call in calls if call.route == _CHEAP_ROUTE)]
+    phases = [("Every route", calls, 2.5 * options.seconds)]
+    phases += [(f"`{call.name}`", [call], options.seconds) for call in (*floods, *noisy_requests.largest_imports())]
+    return [each for each in phases if not options.words or any(word in each[0].lower() for word in options.words)]
+
+
+async def time_others(bench: Bench, name: str, calls: list[Call], seconds: float) -> tuple[float, float]:
+    """Prints a row of the table, and returns its first token and its job's start."""
+    peaks = [0.0]
+    watching = asyncio.create_task(bench.peak_memory(peaks))
+    wait, job, answers = await bench.beside(calls, seconds)
+    await end_tasks([watching])
+    bench.quiet = bench.quiet or wait
+    print(f"| {name} | {1000 * wait:.1f} | {wait / bench.quiet:.2f}x | {job:.2f} | {peaks[0]:,.0f} | {answers} |")
+    return wait, job
 
 
 async def measure(bench: Bench) -> bool:
     """Returns whether every goal is met."""
-    options, rows, peaks = bench.options, [], [0.0]
-    await bench.seed()
-    calls = every_call(await bench.ask("", "GET", "/openapi.json"), options.messages)
-    repeatable = [call for call in calls if call.route not in DESTRUCTIVE]
+    options, figures, costs = bench.options, [], []
+    for user in NEIGHBOURS:
+        await bench.ask(user, "POST", "/v1/memories/import", talk.history(user, 100))
+    await bench.become(USER)
+    every = noisy_requests.every_call(await bench.ask("", "GET", "/openapi.json"), options.messages)
     if not options.costs:
         await bench.ask("waiter", "POST", "/v1/memories/import", talk.history("waiter", 2))
-        await bench.beside(None, 1)
-        watching = asyncio.create_task(bench.peak_memory(peaks))
-        rows.append(("Nothing", *await bench.beside(None, options.seconds), peaks[-1]))
-    costs = [await bench.cost(call) for call in repeatable]
-    if not options.costs:
-        dice = random.Random(0)
-        shuffled = itertools.chain.from_iterable(dice.sample(repeatable, len(repeatable)) for _ in itertools.count())
-        floods = [cost.call for cost in sorted(costs, key=lambda cost: -cost.loop)[: options.floods]]
-        phases = [("Every route", shuffled, 3 * options.seconds)]
-        phases += [(f"`{call.name}`", itertools.repeat(call), options.seconds) for call in floods]
-        for name, noise, seconds in phases:
-            # With a fact to forget again, which every message of the long thread mentions.
-            await bench.state_fact()
-            peaks.append(0)
-            rows.append((name, *await bench.beside(noise, seconds), peaks[-1]))
-        await end_tasks([watching])
-    costs += [await bench.cost(call) for call in calls if call.route in DESTRUCTIVE]
-    print_costs(costs)
-    if rows:
-        print("\n| The noisy user calls | Others' p95 first token, ms | ÷ quiet | Job start, s | Peak MB | Answers |")
+        await bench.beside([], 1)
+        print("| The noisy user calls | Others' p95 first token, ms | ÷ quiet | Job start, s | Peak MB | Answers |")
         print("|---|--:|--:|--:|--:|---|")
-    for name, wait, job, answers, peak in rows:
-        print(f"| {name} | {1000 * wait:.1f} | {wait / rows[0][1]:.2f}x | {job:.2f} | {peak:,.0f} | {answers} |")
-    fair = all(wait <= 2 * rows[0][1] and job <= 2 for _, wait, job, _, _ in rows)
-    print(f"\nOthers' turns that failed: {bench.failed_turns}")
+        figures.append(await time_others(bench, "Nothing", [], options.seconds))
+    if options.costs or not options.words:
+        costs = [await bench.cost(call) for call in every]
+    if not options.costs:
+        repeatable = [call for call in every if call.route not in DESTRUCTIVE]
+        phases = phases_for(repeatable, [cost for cost in costs if cost.call in repeatable], options)
+        for number, (name, calls, seconds) in enumerate(phases):
+            await bench.become(f"{USER}-{number}")
+            await bench.prepare_for(calls)
+            await bench.let_summaries_end()
+            figures.append(await time_others(bench, name, calls, seconds))
+    print(f"\nOthers' turns that failed: {bench.failed_turns}\n")
+    if costs:
+        print_costs(costs)
+    fair = all(wait <= 2 * bench.quiet and job <= 2 for wait, job in figures)
     return fair and not bench.failed_turns and all(cost.status != 500 for cost in costs)
 
 
@@ -254,16 +314,13 @@ async def run(options: argparse.Namespace, stack: ExitStack) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.neighbours", description=__doc__)
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument("words", nargs="*", type=str.lower)
     parser.add_argument("--costs", action="store_true", help="call each route once, and time nobody's turns")
     for flag, default, meaning in [
-        (
-            "--seconds",
-            10.0,
-            "the length of the quiet phase and of each flood; that of all routes is three times as long",
-        ),
-        ("--connections", 16, "the noisy user's requests at once"),
+        ("--seconds", 12.0, "the length of a phase; that of all routes is two and a half times as long"),
+        ("--connections", 16, "the noisy user's requests at once in a flood"),
         ("--floods", 3, "how many of the costliest routes are flooded"),
-        ("--messages", 1000, "in the noisy user's long thread, and in each import or resent history"),
+        ("--messages", 1000, "in the noisy user's long thread, and in each import but the largest"),
     ]:
         parser.add_argument(flag, type=type(default), default=default, metavar="N", help=f"{meaning} ({default})")
     options = parser.parse_args()

@@ -5,7 +5,7 @@ import random
 import re
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -15,6 +15,7 @@ from fastapi.openapi.utils import get_openapi
 from PIL import Image
 
 from scrubjay.infra.settings import Settings
+from scrubjay.memory.archive import MOST_MESSAGES
 from scrubjay.server.langgraph.routes import router as langgraph
 
 from .peers import talk
@@ -24,6 +25,9 @@ Json = dict[str, Any]
 LIMITS = Settings.model_construct()
 USER = "noisy"
 LONG_THREAD = "long"
+# It ends with a message of the greatest length.
+PASTED_THREAD = "pasted"
+_MOST_RESENT = 20_000
 # Every stored message has it, so that forgetting or correcting a fact about it has the most to follow up.
 DENTIST = "Quillon"
 # They end the user's data, so they are sent last.
@@ -31,30 +35,32 @@ DESTRUCTIVE = ("DELETE /v1/threads/{thread_id}", "DELETE /langgraph/threads/{thr
 # Served without being in the OpenAPI document.
 _UNLISTED = ["POST /mcp", "GET /", "GET /widget.js", "GET /openapi.json"]
 _BOUNDARY = "noisy-boundary"
+_CHUNK = 65_536
+NEW = "NEW-ID".ljust(32, "0")
 
 
 @dataclass
 class Call:
     route: str
-    # Bytes that are sent as they are, except that each request gets a new id in place of `NEW`.
+    # Bytes that are sent as they are, except that each request gets a new id in place of an early `NEW`.
     body: bytes | None = None
     query: dict[str, str] = field(default_factory=dict)
     headers: dict[str, str] = field(default_factory=dict)
     # Tells apart several calls of one route.
     variant: str = ""
-    # Whether it needs a thread with no run.
-    own_thread: bool = False
+    # `NEW` for one that needs a thread with no run.
+    thread: str = LONG_THREAD
 
     @property
     def name(self) -> str:
         return f"{self.route} ({self.variant})" if self.variant else self.route
 
-
-NEW = "NEW-ID".ljust(32, "0")
-
-
-def fresh(body: bytes) -> bytes:
-    return body.replace(NEW.encode(), uuid.uuid4().hex.encode(), 1)
+    async def chunks(self) -> AsyncIterator[bytes]:
+        """Its body, a little at a time, since the others' turns are timed on the same event loop."""
+        body = self.body or b""
+        yield body[:_CHUNK].replace(NEW.encode(), uuid.uuid4().hex.encode(), 1)
+        for start in range(_CHUNK, len(body), _CHUNK):
+            yield body[start : start + _CHUNK]
 
 
 @cache
@@ -101,11 +107,10 @@ def _written_out(messages: int) -> list[Call]:
     longest = chinese(LIMITS.max_message_chars)
     # The longest whose body is not yet counted as an upload.
     long = chinese(33_000)
-    history = _said(min(messages, 20_000))
-    turn = {"thread_id": NEW, "messages": [*history[:998], {"role": "user", "content": longest}]}
+    history = _said(_MOST_RESENT - 1)
+    turn = {"thread_id": NEW, "messages": [*history[:-1], {"role": "user", "content": longest}]}
     run = {"assistant_id": "default", "input": {"messages": [{"role": "user", "content": longest}]}}
     run["if_not_exists"] = "create"
-    wrong = [{"id": number, "messages": [{"who": "me", "text": "Hi"}] * 1000} for number in range(messages // 14)]
     tools = {
         "search_memories": {"query": chinese(2000)},
         "list_memories": {},
@@ -116,11 +121,12 @@ def _written_out(messages: int) -> list[Call]:
     send = "POST /v1/threads/{thread_id}/messages"
     return [
         # First, since an import waits until all that the user has written is embedded.
-        call("POST /v1/memories/import", archive(NEW, messages), "valid"),
-        call(send, {"message": longest}, "100,000 characters", own_thread=True),
-        call(send, {"message": long}, "33,000 characters", own_thread=True),
+        call("POST /v1/memories/import", archive(NEW, messages), f"{messages:,} messages"),
+        call(send, {"message": longest}, "100,000 characters", thread=NEW),
+        call(send, {"message": long}, "33,000 characters", thread=NEW),
         call(send, {"message": "What did I say?"}, "long thread"),
-        call("POST /v1/users/{user_id}/threads/{thread_id}/notify", {"message": longest}, own_thread=True),
+        Call("POST /v1/threads/{thread_id}/retry", variant="100,000 characters", thread=PASTED_THREAD),
+        call("POST /v1/users/{user_id}/threads/{thread_id}/notify", {"message": longest}, thread=NEW),
         call(
             "POST /v1/chat/completions",
             {"model": "scrubjay", "messages": [{"role": "user", "content": NEW}, *history[1:]]},
@@ -131,11 +137,10 @@ def _written_out(messages: int) -> list[Call]:
         call(
             "POST /v1/memories/tool", {"thread_id": LONG_THREAD, "name": "recall", "arguments": {"query": chinese(500)}}
         ),
-        call("POST /v1/memories/import", {"conversations": wrong}, "wrong field names"),
         call("POST /v1/memories", {"text": f"{NEW} {chinese(1900)}"}),
         call("PATCH /v1/memories/{memory_id}", {"text": f"My dentist is {NEW}."}),
         call("POST /v1/inbox/{item_id}/reply", {"message": longest}),
-        call("POST /v1/inbox", {"user_id": USER, "thread_id": "history-1"}),
+        call("POST /v1/inbox", {"user_id": "neighbour-0", "thread_id": "history-1"}),
         Call("GET /v1/conversations", query={"q": f"{DENTIST} order", "limit": "1000"}),
         Call("GET /v1/threads", query={"q": DENTIST, "limit": "1000"}),
         Call("PUT /v1/documents/{name}", f"# {NEW}\n\n{longest}".encode(), {"replace": "true"}),
@@ -149,16 +154,31 @@ def _written_out(messages: int) -> list[Call]:
             for params in [{"name": name, "arguments": arguments}]
         ),
         *(
-            call(f"POST /langgraph{thread}/runs{way}", run, own_thread=True)
+            call(f"POST /langgraph{thread}/runs{way}", run, thread=NEW)
             for thread in ("", "/threads/{thread_id}")
             for way in ("", "/stream", "/wait")
         ),
         call(
             "POST /langgraph/threads/{thread_id}/commands",
             {"id": 1, "method": "run.start", "params": run},
-            own_thread=True,
+            thread=NEW,
         ),
         call("POST /langgraph/threads/{thread_id}/stream/events", {"channels": ["values", "messages"]}),
+    ]
+
+
+def largest_imports() -> list[Call]:
+    """They take minutes, so they are not among `every_call`."""
+    said = _said(1000)
+    # The rest of a message takes 90 bytes.
+    length = LIMITS.max_upload_bytes // MOST_MESSAGES - 90
+    filled = [each | {"content": (each["content"] * length)[:length], "at": "2026-01-01T00:00:00Z"} for each in said]
+    valid = [{"id": f"{NEW}-{number}", "messages": filled} for number in range(MOST_MESSAGES // 1000)]
+    # Nearly as many values as a body may have.
+    wrong = [{"id": number, "messages": [{"who": "me", "text": "Hi"}] * 1000} for number in range(2000)]
+    return [
+        Call("POST /v1/memories/import", orjson.dumps({"conversations": given}), variant=variant)
+        for given, variant in ((wrong, "2 million wrong entries"), (valid, f"{MOST_MESSAGES:,} messages"))
     ]
 
 
@@ -202,7 +222,7 @@ def _made_up(document: Json, prefix: str) -> list[Call]:
 
 
 def every_call(document: Json, messages: int) -> list[Call]:
-    """`document` is the server's OpenAPI document. `messages` is the size of an import or a resent history."""
+    """`document` is the server's OpenAPI document. `messages` is the size of an import."""
     made_up = _made_up(document, "") + [Call(route) for route in _UNLISTED]
     with warnings.catch_warnings(action="ignore"):  # its catch-all route has one name for five methods
         made_up += _made_up(get_openapi(title="LangGraph", version="", routes=langgraph.routes), "/langgraph")
@@ -218,6 +238,6 @@ def every_call(document: Json, messages: int) -> list[Call]:
 
 def path_of(call: Call, known: dict[str, str]) -> str:
     """An id that is not `known` names nothing, so its route is measured up to its refusal."""
-    known = known | ({"thread_id": uuid.uuid4().hex} if call.own_thread else {})
+    known = known | {"thread_id": uuid.uuid4().hex if call.thread == NEW else call.thread}
     known |= {"name": "default"} if "/assistants/" in call.route else {}
     return re.sub(r"\{(\w+)\}", lambda found: known.get(found[1], "0" * 32), call.route.partition(" ")[2])
