@@ -2,14 +2,16 @@
 
 This speaks Chroma's HTTP API itself: the Python client takes most of a second to import, and has no timeouts.
 
-Chroma asks for no password, so whoever reaches its port can read it. With the embedder, they could then test guesses
-against the vectors. So every vector is turned by a secret rotation first, which leaves cosines as they are.
+Chroma asks for no password, but it cannot list its tenants. So our collections are in a tenant with a secret name,
+and whoever merely reaches the port finds none. Someone with Chroma's files and the embedder could still test guesses
+against the vectors, so every vector is turned by a secret rotation first, which leaves cosines as they are.
 """
 
 import asyncio
 import base64
 import functools
 import hashlib
+import hmac
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -25,7 +27,8 @@ from .postgres import Database
 
 log = structlog.get_logger()
 
-_COLLECTIONS = "/api/v2/tenants/default_tenant/databases/default_database/collections"
+_TENANTS = "/api/v2/tenants"
+_DATABASE = "default_database"
 
 
 class ChromaDown(Exception):
@@ -45,6 +48,7 @@ class Collection:
         self._family = family
         self.name = name
         self._secret = secret
+        self._collections = collections_path(secret)
         self._rotation: np.ndarray | None = None
         self._id: str | None = None
         # Whether the last request failed, so that callers need not wait for the next.
@@ -62,8 +66,14 @@ class Collection:
     async def identify(self) -> str:
         """Chroma's own id for the collection, which changes if its contents were lost."""
         body = {"name": self.name, "get_or_create": True, "configuration": {"hnsw": {"space": "ip"}}}
-        self._id = found = (await self._request("POST", "", body))["id"]
-        return found
+        # Chroma answers 400 if the tenant's database is missing, and 409 if another node has just made it.
+        if not (found := await self._request("POST", self._collections, body, unless=400)):
+            tenant = _tenant(self._secret)
+            await self._request("POST", _TENANTS, {"name": tenant}, unless=409)
+            await self._request("POST", f"{_TENANTS}/{tenant}/databases", {"name": _DATABASE}, unless=409)
+            found = await self._request("POST", self._collections, body)
+        self._id = found["id"]
+        return found["id"]
 
     async def upsert(
         self, ids: Sequence[str], vectors: Sequence[np.ndarray] | np.ndarray, metadata: Sequence[dict] | None = None
@@ -92,9 +102,12 @@ class Collection:
 
     async def drop(self, *, keep_current: bool = False) -> None:
         """Delete this collection with its parts, and those that other embedders made for the same purpose."""
-        for name in [found["name"] for found in await self._request("GET", "")]:
-            if name.startswith(self._family) and not (keep_current and name.startswith(self.name)):
-                await self._request("DELETE", f"/{name}")
+        # The first release's are in the default tenant.
+        for place in {self._collections, collections_path(b"")}:
+            for name in [found["name"] for found in await self._request("GET", place)]:
+                kept = keep_current and place == self._collections and name.startswith(self.name)
+                if name.startswith(self._family) and not kept:
+                    await self._request("DELETE", f"{place}/{name}")
 
     async def _rotated(self, vectors: np.ndarray) -> np.ndarray:
         if not self._secret:
@@ -107,23 +120,27 @@ class Collection:
     async def _call(self, verb: str, body: dict) -> Any:
         metrics.VECTOR_QUERIES.labels(verb).inc()
         try:
-            return await self._request("POST", f"/{self._id or await self.identify()}/{verb}", body)
+            return await self._request("POST", f"{self._collections}/{self._id or await self.identify()}/{verb}", body)
         except _Gone:
-            return await self._request("POST", f"/{await self.identify()}/{verb}", body)
+            return await self._request("POST", f"{self._collections}/{await self.identify()}/{verb}", body)
 
-    async def _request(self, method: str, path: str, body: dict | None = None) -> Any:
+    async def _request(self, method: str, path: str, body: dict | None = None, unless: int | None = None) -> Any:
+        """Chroma's answer, or None if its status is `unless`."""
         data = orjson.dumps(body) if body else None
         # Someone may be waiting for a read.
         timeout = aiohttp.ClientTimeout(total=30 if path.endswith(("/upsert", "/delete")) else 5, sock_connect=2)
         try:
             async with self._session.request(method, self._url + path, data=data, timeout=timeout) as response:
                 answer = await response.read()
+            if response.status == unless:
+                return None
             if response.status == 404:
                 raise _Gone("Chroma answered 404; check SCRUBJAY_CHROMA_URL.")
             if response.ok:
                 self.down = False
                 return orjson.loads(answer)
-            cause = f"HTTP {response.status}: {answer[:200].decode(errors='replace')}"
+            said = answer.decode(errors="replace").replace(_tenant(self._secret), "…")
+            cause = f"HTTP {response.status}: {said[:200]}"
         except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             cause = type(error).__name__
         if not self.down:
@@ -138,11 +155,19 @@ async def open_collection(url: str | None, family: str, embedder: str, secret: b
     if not url or not url.startswith(("http://", "https://")):
         raise SetupError("SCRUBJAY_CHROMA_URL must look like http://HOST:PORT.")
     async with aiohttp.ClientSession(headers={"Content-Type": "application/json"}) as session:
-        yield Collection(session, url.rstrip("/") + _COLLECTIONS, *_names(family, embedder, secret), secret)
+        yield Collection(session, url.rstrip("/"), *_names(family, embedder, secret), secret)
 
 
 async def rotation_secret(db: Database) -> bytes:
     return await db.value("select uuid_send(vector_secret) from installation")
+
+
+def collections_path(secret: bytes) -> str:
+    return f"{_TENANTS}/{_tenant(secret)}/databases/{_DATABASE}/collections"
+
+
+def _tenant(secret: bytes) -> str:
+    return f"scrubjay-{hmac.digest(secret, b'tenant', 'sha256')[:16].hex()}" if secret else "default_tenant"
 
 
 @functools.lru_cache(2)

@@ -1,4 +1,4 @@
-"""Chroma's server, on a loopback port: it has neither unix sockets nor credentials."""
+"""Chroma's server, on a loopback port: it has neither unix sockets nor credentials. ../chroma.py makes up for that."""
 
 import os
 import sys

@@ -10,6 +10,7 @@ import httpx
 from aiohttp import web
 from psycopg.types.json import Jsonb
 
+from scrubjay.infra.chroma import collections_path, rotation_secret
 from scrubjay.memory.recall import prepare
 
 
@@ -96,13 +97,16 @@ async def embeddings_endpoint(dimensions=64, batch=10):
 
 async def chroma_contents(settings, db):
     """Everything that Chroma holds for this installation, by the purpose of each collection."""
-    url = f"{settings.chroma_url}/api/v2/tenants/default_tenant/databases/default_database/collections"
+    # The first release's tenant, and this installation's own.
+    urls = [settings.chroma_url + collections_path(secret) for secret in (b"", await rotation_secret(db))]
     everything = {"include": ["documents", "metadatas", "embeddings"]}
     async with httpx.AsyncClient() as http:
-        ours = [found for found in (await http.get(url)).json() if db.installation in found["name"]]
+        ours = [
+            (url, found) for url in urls for found in (await http.get(url)).json() if db.installation in found["name"]
+        ]
         contents = {
             found["name"].split("-")[2]: (await http.post(f"{url}/{found['id']}/get", json=everything)).json()
-            for found in ours
+            for url, found in ours
         }
     assert len(contents) == len(ours)
     return contents

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import httpx
 import numpy as np
 import pytest
 from support.recalling import chroma_contents, embedded_texts, texts
@@ -107,6 +108,16 @@ async def test_recall_by_meaning_does_not_need_it(node, refusing_url, store, db,
     async with node(chroma_url=refusing_url) as recall:
         with pytest.raises(ChromaDown):
             await recall.shared.search("bees", limit=1)
+
+
+async def test_whoever_only_reaches_its_port_finds_no_collection(recall, store, stores, assert_holds):
+    await store.say("Has diabetes", kind="fact")
+    await recall.catch_up()
+    await assert_holds("Has diabetes")
+    async with httpx.AsyncClient(base_url=f"{stores.chroma_url}/api/v2") as http:
+        assert (await http.get("/tenants")).status_code == 405
+        listed = await http.get("/tenants/default_tenant/databases/default_database/collections")
+    assert listed.is_success and recall.collection.name not in listed.text
 
 
 async def test_a_reader_of_chroma_cannot_test_a_guess(recall, store, db, assert_holds):
