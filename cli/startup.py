@@ -37,9 +37,15 @@ def started(settings: Settings) -> Iterator[Settings]:
             if not settings.embedding_url:
                 from ..models.embedder import load_encoder
 
-                load_encoder(settings.embedding_model, settings.huggingface_mirror)
+                _never_free(load_encoder(settings.embedding_model, settings.huggingface_mirror))
             loading.result()
         gc.freeze()
         gc.set_threshold(20_000, 20, 100)
         gc.enable()
         yield running
+
+
+def _never_free(thing: object) -> None:
+    """Freeing the embedder piece by piece would double the time to exit. A cycle that is frozen is never collected."""
+    cycle = [thing]
+    cycle.append(cycle)

@@ -15,6 +15,7 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,9 @@ class Service(ABC):
                 self._stop(kill=True)
             if self._alive():
                 return False
-            self.launch()
+            # Signals are raised in the main thread, where one could cut this short and leave a process running.
+            with ThreadPoolExecutor(1) as launcher:
+                launcher.submit(self.launch).result()
             return True
 
     def wait_until_ready(self) -> None:
@@ -191,14 +194,17 @@ class Service(ABC):
                 self._stop(kill=False)
 
     def _stop(self, *, kill: bool) -> None:
-        if not kill:
-            send_signal(self.processes()[:1], self.stop_signal)
-        if kill or not _wait_for(lambda: not self._alive(), STOP_SECONDS):
+        if kill or not any(self._ask_to_stop() for _ in range(STOP_SECONDS)):
             send_signal(self.processes(), signal.SIGKILL)
             _wait_for(lambda: not self._alive(), STOP_SECONDS)
         if self._child:
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(1)
+
+    def _ask_to_stop(self) -> bool:
+        """Whether it stopped within a second. One that has only just been launched may miss the signal."""
+        send_signal(self.processes()[:1], self.stop_signal)
+        return _wait_for(lambda: not self._alive(), 1)
 
     def _main_process(self) -> psutil.Process | None:
         if pid := self.noted_pid():

@@ -8,7 +8,8 @@ import subprocess
 
 import psutil
 from PIL import Image
-from support.servers import SCRUBJAY, Server, free_port, wait_for
+from support.forking import run_forked
+from support.servers import Server, free_port, wait_for
 from support.tiny_model import tiny_gguf  # noqa: F401
 
 from scrubjay.testing import call
@@ -16,7 +17,7 @@ from scrubjay.testing import call
 
 def run(folder, *arguments, **env):
     env = os.environ | {"SCRUBJAY_DATA_DIR": str(folder / "data")} | env
-    return subprocess.run([SCRUBJAY, *arguments], cwd=folder, env=env, capture_output=True, text=True, timeout=120)
+    return run_forked(*arguments, cwd=folder, env=env)
 
 
 def complaint(result):
