@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import uvloop
 
+from ..infra.embedded.projects import with_own_data
 from ..infra.errors import SetupError
 from ..infra.settings import Settings
 from ..infra.settings.models import require_model
@@ -35,7 +36,7 @@ def run(arguments: Namespace) -> None:
             require_model(settings)
         # Before anything slow, so that a taken port is reported at once.
         listener = stack.enter_context(_listen(settings.host, settings.port))
-        settings = settings.model_copy(update={"port": listener.getsockname()[1]})
+        settings = with_own_data(settings).model_copy(update={"port": listener.getsockname()[1]})
 
         def open_port(running: Settings) -> None:
             try:

@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 import uvloop
 
+from ..infra.embedded.projects import with_own_data
 from ..infra.settings import Settings
 from ..infra.settings.models import require_model
 from .flags import add_setting_flags, settings_of
@@ -20,7 +21,7 @@ def run(arguments: Namespace) -> None:
     settings = settings_of(arguments)
     if not settings.local:
         require_model(settings)
-    with started(settings) as running:
+    with started(with_own_data(settings)) as running:
         uvloop.run(_work(running))
 
 

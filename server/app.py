@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 
 from ..infra.embedded import embedded_services
+from ..infra.embedded.projects import with_own_data
 from ..infra.settings import Settings
 from ..infra.settings.load import load_settings
 from ..infra.tracing import tracer
@@ -76,7 +77,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with AsyncExitStack() as stack:
-            running = await asyncio.to_thread(stack.enter_context, embedded_services(settings))
+            own = await asyncio.to_thread(with_own_data, settings)
+            running = await asyncio.to_thread(stack.enter_context, embedded_services(own))
             app.state.authority = Authority(running)
             backend = app.state.backend = await stack.enter_async_context(open_backend(running))
             app.state.meter.charges.others_are_chatting = partial(others_are_chatting, backend.db)

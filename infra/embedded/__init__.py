@@ -23,6 +23,7 @@ def embedded_services(settings: "Settings") -> Iterator["Settings"]:
     from .chroma import Chroma
     from .llama import Llama
     from .postgres import Postgres
+    from .projects import folder_of
     from .redis import Redis
     from .service import Service
     from .watch import watching
@@ -37,18 +38,12 @@ def embedded_services(settings: "Settings") -> Iterator["Settings"]:
     with ExitStack() as stack:
         for service in services:
             stack.enter_context(service.joined())
-        changes: dict[str, Any] = {} if settings.postgres_url else {"project": settings.project or _folder_of(settings)}
+        changes: dict[str, Any] = {} if settings.postgres_url else {"project": settings.project or folder_of(settings)}
         for service in services:
             service.wait_until_ready()
             changes |= service.settings()
         stack.enter_context(watching(services))
         yield settings.model_copy(update=changes)
-
-
-def _folder_of(settings: "Settings") -> str | None:
-    """Projects share the default data folder without meaning to, so there each is known by the folder of its files."""
-    file = settings.prompt or next(iter(settings.tools), None)
-    return file and str(file.expanduser().resolve().parent)
 
 
 def postgres_programs(conda_mirror: str | None = None) -> Path:

@@ -7,6 +7,12 @@ from pydantic import AliasChoices, BaseModel, Field, SecretStr
 
 from .models import BaseUrl
 
+OWN_DATA_DIR = Path(".scrubjay")
+
+
+def _default_data_dir() -> Path:
+    return OWN_DATA_DIR.absolute() if OWN_DATA_DIR.is_dir() else platformdirs.user_data_path("scrubjay")
+
 
 class MirrorSettings(BaseModel):
     conda_mirror: BaseUrl | None = Field(
@@ -21,9 +27,7 @@ class MirrorSettings(BaseModel):
 
 
 class StoreSettings(MirrorSettings):
-    data_dir: Path = Field(
-        default_factory=lambda: platformdirs.user_data_path("scrubjay"), description="Data of the embedded services."
-    )
+    data_dir: Path = Field(default_factory=_default_data_dir, description="Data of the embedded services.")
     postgres_url: SecretStr | None = Field(default=None, description="An external Postgres. Embedded if unset.")
     postgres_direct_url: SecretStr | None = Field(
         default=None, description="The same database without its transaction pooler, for migrations."

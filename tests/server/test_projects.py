@@ -4,10 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
 from support.servers import Server, as_environment, wait_for
 from support.sites import DESK_TOOLS
 
+from scrubjay.infra.embedded.projects import with_own_data
+from scrubjay.infra.settings.load import load_settings
 from scrubjay.testing import ScriptedModel, call, reply
 
 MOUNTED = """
@@ -68,6 +72,40 @@ def test_a_node_leaves_another_projects_work_alone_until_its_folder_is_gone(tmp_
         finally:
             shop.stop()
             clinic.stop()
+
+
+def test_projects_that_name_no_data_folder_do_not_share_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
+    monkeypatch.chdir(tmp_path)
+    accounts = load_settings().data_dir
+    if not accounts.is_relative_to(tmp_path):
+        pytest.skip("this system's data folder does not follow XDG_DATA_HOME")
+
+    def enter(name):
+        (tmp_path / name).mkdir(exist_ok=True)
+        monkeypatch.chdir(tmp_path / name)
+        return Path.cwd()
+
+    def data_dir(**flags):
+        return with_own_data(load_settings(**flags)).data_dir
+
+    shop = enter("shop")
+    assert data_dir(prompt="prompt.md") == data_dir(prompt="moved/prompt.md") == data_dir(tools=["t.py"]) == accounts
+    enter("elsewhere")
+    assert data_dir(prompt=shop / "prompt.md") == data_dir() == data_dir(prompt="p.md", data_dir=accounts) == accounts
+
+    clinic = enter("clinic")
+    (clinic / "scrubjay.toml").write_text("handoff = true")
+    with ScriptedModel() as model, Server(clinic, data_dir=None, api_key=None, base_url=model.url, model="m") as server:
+        assert f"the project in {shop}" in server.log
+    # Other commands, such as `token` and `backup`, find it too.
+    assert load_settings().data_dir == clinic / ".scrubjay"
+    assert all((clinic / ".scrubjay" / name).exists() for name in ("api_key", "postgres"))
+    assert [path.name for path in accounts.iterdir()] == ["project.json"]
+
+    shop.rename(tmp_path / "renamed")
+    enter("renamed")
+    assert data_dir(prompt="prompt.md") == accounts
 
 
 def test_mounted_in_another_application_it_logs_no_user_text(make_settings, tmp_path):
