@@ -19,6 +19,7 @@ class _Group:
 
 class GroupedFunction:
     """Calls from one round of the event loop share a round trip and a commit, which cost about as much as their work.
+    Their callers then go on in step, and find each step's code in the processor's caches.
 
     If one of them fails, or would have to wait for a lock, the whole group is rolled back and each call is made alone.
     So nobody gets another's error or waits behind them, and in a deadlock it is the group that gives way.

@@ -16,7 +16,6 @@ from ..infra.grouping import GroupedFunction
 from ..infra.tracing import span
 from ..nodes.context import Snapshot
 from .lease import Lease, ThreadKey
-from .lull import Lull
 from .run import Run
 from .signals import INBOX, LEASES, Signals
 from .streams import Streams
@@ -63,7 +62,6 @@ class Runner:
         self.streams = streams
         self.signals = signals
         self._commit = GroupedFunction(agents.db, _COMMIT)
-        self._lull = Lull()
         self._live: dict[str, tuple[Run, asyncio.Task[None]]] = {}
         self._drain_by: float | None = None
 
@@ -146,7 +144,6 @@ class Runner:
     async def _execute(self, run: Run) -> None:
         structlog.contextvars.bind_contextvars(run=run.lease.run)
         try:
-            await self._lull.wait()
             with span("run", {"scrubjay.run_id": run.lease.run}):
                 commit = await run.execute()
             if "interrupt" in commit and commit["interrupt"]["approver"] == "operator":
