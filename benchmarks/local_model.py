@@ -1,5 +1,6 @@
 """How fast `--local` reads a prompt and writes a reply, beside another build of llama.cpp on the same file.
 
+    python benchmarks/to_gguf.py HuggingFaceTB/SmolLM3-3B Q4_0 SmolLM3-3B-Q4_0.gguf
     python benchmarks/local_model.py SmolLM3-3B-Q4_0.gguf [--other PATH/TO/llama-server]
 
 The other build is conda-forge's unless one is named. The two take turns, and the figures are the servers' own timings.
