@@ -5,7 +5,7 @@
     python -m benchmarks.neighbours every retry     # only the phases and the routes whose names hold these words
 
 Each route is first called once, alone. Then others chat while a noisy user calls all routes in a random order, floods
-each of the costliest and a cheap one, and sends the largest imports. Each phase has a new noisy user, who has spent
+five of them one by one, and sends the largest imports. Each phase has a new noisy user, who has spent
 nothing yet. They have a token of their own, with the operator's role.
 """
 
@@ -44,7 +44,8 @@ from .peers.servers import CACHE, Scrubjay
 
 NEIGHBOURS = [f"neighbour-{number}" for number in range(4)]
 _TURNS_A_SECOND = 15
-_CHEAP_ROUTE = "GET /v1/threads/{thread_id}"
+# One that works in threads and in Postgres, one in slices on the event loop, and a cheap one.
+_ALWAYS_FLOODED = ("GET /v1/conversations", "GET /v1/memories/{memory_id}/impact", "GET /v1/threads/{thread_id}")
 _ENDLESS = (
     "GET /v1/inbox/events",
     "GET /langgraph/threads/{thread_id}/stream",
@@ -108,7 +109,9 @@ class Bench:
         if user == USER:
             await self.server.drain()
         # Only now, since its deadline is a job that would never drain.
-        item = await self.ask("", "POST", "/v1/inbox", {"user_id": user, "thread_id": "history-2"})
+        takeover = {"user_id": user, "thread_id": "history-2"}
+        async with self.http.post("/v1/inbox", json=takeover, headers=self.signed_in(user)) as answer:
+            item = await answer.json()
         self.known |= {"user_id": user, "memory_id": fact["id"], "item_id": item["id"]}
         self.known |= {"run_id": run["run_id"], "message_id": reply["id"]}
 
@@ -251,8 +254,8 @@ def phases_for(
     calls: list[Call], costs: list[Cost], options: argparse.Namespace
 ) -> list[tuple[str, list[Call], float]]:
     """Each one's name, its calls and its seconds. The imports come last, since they go on long after their phase."""
-    costliest = [cost.call for cost in sorted(costs, key=lambda cost: -cost.loop - cost.threads)[: options.floods]]
-    floods = calls if options.words else [*costliest, *(call for call in calls if call.route == _CHEAP_ROUTE)]
+    costliest = [cost.call for cost in sorted(costs, key=lambda cost: -cost.stall)[: options.floods]]
+    floods = calls if options.words else [*costliest, *(call for call in calls if call.route in _ALWAYS_FLOODED)]
     phases = [("Every route", calls, 2.5 * options.seconds)]
     phases += [(f"`{call.name}`", [call], options.seconds) for call in (*floods, *noisy_requests.largest_imports())]
     return [each for each in phases if not options.words or any(word in each[0].lower() for word in options.words)]
@@ -319,7 +322,7 @@ def main() -> None:
     for flag, default, meaning in [
         ("--seconds", 12.0, "the length of a phase; that of all routes is two and a half times as long"),
         ("--connections", 16, "the noisy user's requests at once in a flood"),
-        ("--floods", 3, "how many of the costliest routes are flooded"),
+        ("--floods", 2, "how many of the routes that stall the event loop longest are flooded"),
         ("--messages", 1000, "in the noisy user's long thread, and in each import but the largest"),
     ]:
         parser.add_argument(flag, type=type(default), default=default, metavar="N", help=f"{meaning} ({default})")
