@@ -2,12 +2,12 @@
 
 import json
 import os
-import subprocess
 
 import pytest
 from playwright.sync_api import expect
 from support.browser import button, launch_browser, open_console, say
-from support.servers import SCRUBJAY, wait_for
+from support.forking import run_forked
+from support.servers import wait_for
 from support.sites import DESK_TOOLS
 from support.tokens import token_for
 
@@ -125,9 +125,9 @@ def test_a_saved_conversation_is_played_by_eval(browser, desk, user, model, name
     assert "Zx81plum" not in saved.read_text("utf-8") and name not in saved.read_text("utf-8")
     with ScriptedModel() as again:
         again.respond = respond
-        command = [SCRUBJAY, "eval", saved, "--json=report.json", f"--tools={DESK_TOOLS}", "--handoff"]
+        command = ["eval", saved, "--json=report.json", f"--tools={DESK_TOOLS}", "--handoff"]
         env = os.environ | {"OPENAI_BASE_URL": again.url, "SCRUBJAY_MODEL": "scripted"}
-        played = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True, check=False)
+        played = run_forked(*command, cwd=tmp_path, env=env)
     assert played.returncode == 0, played.stdout + played.stderr + saved.read_text("utf-8")
     [dialogue] = json.loads((tmp_path / "report.json").read_text("utf-8"))["dialogues"]
     said = [*awkward, "My password is [secret removed]", *steps, "Thanks"]

@@ -2,12 +2,12 @@
 
 import json
 import os
-import subprocess
 
 import pytest
 from support import first_release
 from support.first_release import FORGOTTEN, PRIVATE
-from support.servers import SCRUBJAY, Server, as_environment, wait_for
+from support.forking import run_forked
+from support.servers import Server, as_environment, wait_for
 from support.sites import Site
 
 from scrubjay.infra.backups import write_backup
@@ -221,7 +221,7 @@ def test_a_backup_is_restored(stores, empty_database_url, tmp_path):
         settings = first_release.set_up(model, tmp_path) | {"redis_url": stores.redis_url, "drain_timeout": 1}
         with embedded_services(Settings(**settings)) as own:
             env = os.environ | as_environment(settings)
-            subprocess.run([SCRUBJAY, "restore", "old.dump"], cwd=tmp_path, env=env, check=True)
+            run_forked("restore", "old.dump", cwd=tmp_path, env=env).check_returncode()
             with Server(tmp_path, **settings) as server:
                 site = Upgraded(tmp_path, model, None, postgres_url=own.postgres_url.get_secret_value())
                 for thread in before["user"]["/v1/threads"]["items"]:
