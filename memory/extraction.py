@@ -51,6 +51,7 @@ class Extraction:
     async def run(self, attempts: int = 0) -> None:
         await self.db.execute("update users set extraction_queued = false where id = %s", [self.user])
         await drain(self._load, self._digest, self._set_aside, attempts)
+        await self.db.execute("select hurry_summaries(%s)", [self.user])
 
     async def _load(self, limit: int) -> tuple[list[Said], bool]:
         rows = await to_extract(self.db, self.user, limit + 1) + await self.db.rows(_UNFILED, [self.user, limit + 1])

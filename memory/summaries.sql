@@ -1,14 +1,27 @@
 -- When a thread's summary is written, and what summaries and episodes are written from.
 
--- With 0, it only goes on with what is due already, such as a rebuild.
+-- With 0, it only goes on with what is due already, such as a rebuild. That waits a little for the user's extraction if
+-- one is running, since each of its batches may change a fact, and would have the same turns read once more.
 create function queue_summary(_thread bigint, _through bigint) returns void language plpgsql as $$
 begin
     insert into summaries as s (thread, summary_due) select _thread, _through where _through > 0
     on conflict (thread) do update set summary_due = _through where s.summary_due < _through;
     update summaries set summary_queued = true where thread = _thread and summary_due > summary_read and not summary_queued;
     if found then
-        perform defer_job('summarize_thread', jsonb_build_object('thread', _thread), 'summary:' || _thread, null, _thread);
+        perform defer_job('summarize_thread', jsonb_build_object('thread', _thread), 'summary:' || _thread, (
+            select interval '30 seconds' from procrastinate_jobs
+            where _through = 0 and lock = 'facts:' || (select user_id from threads where id = _thread)
+              and status = 'doing'), _thread);
     end if;
+end $$;
+
+-- The extraction has ended. A job that has failed keeps its pause.
+create function hurry_summaries(_user text) returns void language plpgsql as $$
+begin
+    update procrastinate_jobs set scheduled_at = now()
+    where status = 'todo' and attempts = 0 and scheduled_at > now() and lock = any(array(
+        select 'summary:' || id from threads t
+        where user_id = _user and (select summary_queued from summaries where thread = t.id)));
 end $$;
 
 -- The next two run for every conversation. Their settings keep one plan, since planning costs more than the work.

@@ -63,6 +63,18 @@ async def test_only_the_changed_stretches_are_lost_and_read_again(ann):
     assert summary["open_tasks"] == ["Please call"]
 
 
+async def test_a_rebuild_waits_for_the_extraction_that_is_running(ann):
+    await stretches(ann, ["twin"])
+    thread, facts = await ann.thread("t"), f"facts:{ann.id}"
+    await ann.db.execute("delete from procrastinate_jobs where lock = %s", [f"summary:{thread}"])
+    await ann.db.execute("update procrastinate_jobs set status = 'doing' where lock = %s", [facts])
+    await change(ann, "twin")
+    waits = "select scheduled_at > now() from procrastinate_jobs where lock = %s"
+    assert await ann.db.value(waits, [f"summary:{thread}"]) is True
+    await ann.extract()
+    assert await ann.db.value(waits, [f"summary:{thread}"]) is False
+
+
 async def test_a_rebuild_revives_no_task_that_was_done(ann):
     await stretches(ann, ["twin", "Please call"])
     ann.model.on_structured("Summary", {"gist": "", "drop": [3]})
