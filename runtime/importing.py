@@ -156,7 +156,7 @@ class Importing:
         messages = in_turns(conversation, trusted=self.trusted)
         self.counts.skipped_messages += len(conversation.messages) - len(messages)
         self._hide_forgotten(conversation.id, messages)
-        title = conversation.title or next((each.content for each in messages if each.role == "user"), conversation.id)
+        columns = _thread_columns(conversation, messages)
         for start in range(0, max(len(messages), 1), _STEP):
             step = messages[start : start + _STEP]
             rows, memories = await asyncio.to_thread(self._rows, step)
@@ -164,11 +164,11 @@ class Importing:
             rows = [row | {"attachments": sent[row["id"]]} if sent.get(row["id"]) else row for row in rows]
             async with self._step() as writer:
                 tx = writer.tx
-                thread = await self._thread(tx, conversation, " ".join(title[:400].split())[:200])
-                new = set(await tx.value("select append_messages(%s, null, %s)", [thread, Jsonb(rows)]))
-                await self._store(tx, thread, [row for row in memories if row["message_id"] in new])
-                # An import leaves `updated_at` alone, by which the word index would notice it.
-                await tx.execute("update threads set indexed_at = null where id = %s", [thread])
+                given = [self.user, columns, Jsonb(rows), Jsonb(memories)]
+                [stored] = await tx.rows("select * from import_messages(%s, %s, %s, %s)", given)
+                if (thread := stored["thread"]) is None:
+                    raise Refusal("user_erased", "The user was erased during the import.")
+                new = set(stored["new_ids"])
                 await import_ratings(tx, thread, [message for message in step if message.id in new])
                 if any(message.extraction == "fiction" for message in messages):
                     await tx.execute("select mark_fiction(%s)", [thread])
@@ -178,6 +178,7 @@ class Importing:
                 if start + _STEP >= len(messages):
                     await self._working_memory(tx, thread, conversation, messages)
                     await tx.execute("select import_episodes(%s, %s)", [thread, self.archive.extract])
+            self.counts.conversations += stored["is_new"]
             self.counts.messages += len(new)
             self.counts.skipped_messages += len(step) - len(new)
 
@@ -186,24 +187,6 @@ class Importing:
         turns = {message.turn for message in messages if self._holds_forgotten(thread_name, [message])}
         for message in messages:
             message.hidden |= message.turn in turns
-
-    async def _thread(self, tx: Queries, conversation: Conversation, title: str) -> int:
-        names = {"user": self.user, "name": conversation.id, "title": title, "agent": conversation.agent}
-        if thread := await tx.value("select id from threads where user_id = %(user)s and name = %(name)s", names):
-            return thread
-        thread = await tx.value(
-            """insert into threads (user_id, name, title, agent, plan, updated_at)
-               select id, %(name)s, %(title)s, %(agent)s, %(plan)s, least(%(last)s, now())
-               from users where id = %(user)s
-               on conflict (user_id, name) do update set name = excluded.name returning id""",
-            names
-            | {"plan": Jsonb([step.model_dump() for step in conversation.plan])}
-            | {"last": conversation.messages[-1].at if conversation.messages else None},
-        )
-        if thread is None:
-            raise Refusal("user_erased", "The user was erased during the import.")
-        self.counts.conversations += 1
-        return thread
 
     def _rows(self, messages: list[ImportedMessage]) -> tuple[list[Any], list[Any]]:
         """What goes to `append_messages`, and what to `store_memories`."""
@@ -227,9 +210,6 @@ class Importing:
             rows.append(row)
             memories += passages
         return rows, memories
-
-    async def _store(self, tx: Queries, thread: int, rows: list[dict[str, Any]]) -> None:
-        await tx.execute("select store_memories(%s, %s, %s)", [self.user, thread, Jsonb(rows)])
 
     async def _working_memory(
         self, tx: Queries, thread: int, conversation: Conversation, messages: list[ImportedMessage]
@@ -269,7 +249,7 @@ class Importing:
                 for episode in conversation.episodes
                 if self._id(episode.id) not in self.forgotten
             ]
-            await self._store(tx, thread, episodes)
+            await tx.execute("select store_memories(%s, %s, %s)", [self.user, thread, Jsonb(episodes)])
             await tx.execute("select queue_summary(%s, 0)", [thread])
 
     def _holds_forgotten(self, thread_name: str, messages: list[ImportedMessage]) -> bool:
@@ -278,3 +258,14 @@ class Importing:
         ids = [marks.id for each in messages for marks in each.memories]
         ids += [tombstone_of(thread_name, each.id, (each.masked or each).content) for each in messages]
         return any(id in self.forgotten or self._id(id) in self.forgotten for id in ids)
+
+
+def _thread_columns(conversation: Conversation, messages: list[ImportedMessage]) -> dict[str, Any]:
+    title = conversation.title or next((each.content for each in messages if each.role == "user"), conversation.id)
+    return {
+        "name": conversation.id,
+        "title": " ".join(title[:400].split())[:200],
+        "agent": conversation.agent,
+        "plan": [step.model_dump() for step in conversation.plan],
+        "updated_at": conversation.messages[-1].at if conversation.messages else None,
+    }
