@@ -93,7 +93,8 @@ def _numbers_in(text: str) -> Iterator[tuple[Span, Literal["secret", "harmless"]
     """Those that could be secrets, each with what its label says."""
     if not _ENOUGH_DIGITS.search(text):
         return
-    yield from ((span, "secret") for span in _named_ids(text))
+    for span in _named_ids(text):
+        yield span, "secret"
     for match in (*_possible_cards(text), *_possible_ids(text)):
         before = text, max(match.start() - _LABEL_REACH, 0), match.start()
         if _HARMLESS_LABEL.search(*before) or _HARMLESS_LABEL_AFTER.match(text, match.end()):

@@ -18,7 +18,7 @@ from .recall.episode_text import ACTIONS
 from .transcript.summaries import Stretch
 
 # Stretches whose actions are read at once. A transaction must not be idle for long while they are worked through.
-_STEP = 500
+_STEP = 100
 
 
 @dataclass

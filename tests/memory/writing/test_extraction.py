@@ -148,6 +148,16 @@ async def test_among_many_facts_the_one_at_stake_is_shown(ann, monkeypatch):
     assert {"Beijing", "Shanghai"} & set(await ann.values()) == {"Shanghai"}
 
 
+async def test_among_many_past_values_an_old_one_that_is_named_again_is_shown(ann):
+    cities = ["Beijing", *(f"Town{n}" for n in range(55))]
+    moves = [fact(f"I moved to {city}.", "city", city, f"Lives in {city}") for city in cities]
+    await ann.add("t", *({"role": "user", "content": move["quote"]} for move in moves))
+    await ann.extract(*moves)
+    await ann.learn(fact("I am back in Beijing", "city", "Beijing"))
+    known = asked(ann.model.structured_requests[-1])["known"]
+    assert "Beijing" in [each["value"] for each in known if "past" in each] and len(known) == 9
+
+
 async def test_two_users_at_once_stay_apart(ann, bob):
     await asyncio.gather(ann.say(PEANUTS["quote"]), bob.say(SHRIMP["quote"]))
     await asyncio.gather(ann.extract(PEANUTS, SHRIMP), bob.extract(PEANUTS, SHRIMP))
