@@ -1,9 +1,11 @@
 """Posting a request and reading its events. The three HTTP wires share this, and it logs no URL: one may hold a key."""
 
 import asyncio
+import socket
+import sys
 import urllib.request
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.metadata import version
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -40,7 +42,7 @@ class Transport:
                 if response.status != 200:
                     raise await _complaint(response)
                 connected = True
-                await self._read(response.content, events, draft)
+                await self._read(response, events, draft)
         except _NETWORK_ERRORS as error:
             if not draft.finished:
                 raise Disconnected(connected, str(error) or type(error).__name__) from None
@@ -56,14 +58,16 @@ class Transport:
             # The server closed a kept connection just as we used it, as llama.cpp does. The model has not failed.
             return await self._session.post(route.url, **options)
 
-    async def _read(self, content: aiohttp.StreamReader, events: EventStream, draft: Draft) -> None:
+    async def _read(self, response: aiohttp.ClientResponse, events: EventStream, draft: Draft) -> None:
+        content = response.content
         self._open_replies += 1
         try:
             while data := await content.readany():
                 events.feed(data)
                 seconds = min(self._open_replies / _READS_PER_SECOND, self._longest_gathering)
                 if seconds >= _SHORTEST_GATHERING and draft.spoke and not draft.finished and len(data) < _LARGE_READ:
-                    await asyncio.sleep(seconds)
+                    with _left_in_the_kernel(response):
+                        await asyncio.sleep(seconds)
                     if broken := content.exception():
                         # The rest of the reply may have come before the break. The reader gives it up only once
                         # its error is cleared.
@@ -72,6 +76,25 @@ class Transport:
                         raise broken
         finally:
             self._open_replies -= 1
+
+
+@contextmanager
+def _left_in_the_kernel(response: aiohttp.ClientResponse) -> Iterator[None]:
+    """Keep a few tokens from waking the event loop. Pausing the transport would not do that behind TLS."""
+    transport = response.connection and response.connection.transport
+    # Only Linux is known to wake a reader for bytes that came before the mark was lowered.
+    connection = transport.get_extra_info("socket") if transport and sys.platform == "linux" else None
+
+    def wake_from(size: int) -> None:
+        if connection:
+            with suppress(OSError):  # it has been closed
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+
+    wake_from(_LARGE_READ)
+    try:
+        yield
+    finally:
+        wake_from(1)
 
 
 class Route:
