@@ -5,7 +5,7 @@ import socket
 import sys
 import urllib.request
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from typing import Any, cast
 from urllib.parse import urlsplit
@@ -86,9 +86,8 @@ def _left_in_the_kernel(response: aiohttp.ClientResponse) -> Iterator[None]:
     connection = transport.get_extra_info("socket") if transport and sys.platform == "linux" else None
 
     def wake_from(size: int) -> None:
-        if connection:
-            with suppress(OSError):  # it has been closed
-                connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
+        if connection and connection.fileno() >= 0:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, size)
 
     wake_from(_LARGE_READ)
     try:
