@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import structlog
 
+from .giving_way import give_way
+
 log = structlog.get_logger()
 Item = TypeVar("Item")
 
@@ -44,9 +46,10 @@ async def end_tasks(tasks: Collection[asyncio.Task[Any]], grace: float = 1) -> N
 
 async def paced(items: Iterable[Item]) -> AsyncIterator[Item]:
     """For a long loop of Python: other turns get half of the time. A thread would hold the interpreter's lock."""
-    began = time.perf_counter()
+    first = began = time.monotonic()
     for item in items:
         yield item
-        if (spent := time.perf_counter() - began) > _SLICE_SECONDS:
+        if (spent := time.monotonic() - began) > _SLICE_SECONDS:
             await asyncio.sleep(spent)
-            began = time.perf_counter()
+            await give_way(first)
+            began = time.monotonic()

@@ -4,7 +4,9 @@ import asyncio
 import select
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from contextvars import ContextVar
 from typing import Any, LiteralString
+from weakref import WeakValueDictionary
 
 import orjson
 from psycopg import AsyncConnection, AsyncCursor, OperationalError
@@ -27,6 +29,9 @@ CONNECTION_OPTIONS: dict[str, Any] = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 20_000,
 }
+
+# The connections that are left to the user for whom this task works.
+_SHARE: ContextVar[asyncio.Semaphore | None] = ContextVar("share", default=None)
 
 
 class Queries:
@@ -56,6 +61,16 @@ class Database(Queries):
         self.pool = pool
         # Names this database's Redis keys and Chroma collections, so that installations can share those servers.
         self.installation = installation
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+
+    def work_for(self, user: str | None) -> None:
+        """From here on, this task and those that it begins borrow from the user's share of the pool.
+
+        Whatever waits for a user's lock holds a connection, so one slow write could otherwise take them all.
+        """
+        if (share := self._shares.get(user or "")) is None and user:
+            share = self._shares[user] = asyncio.Semaphore(max(2, self.pool.max_size * 2 // 5))
+        _SHARE.set(share)
 
     async def execute(self, sql: LiteralString, params: Params = None) -> AsyncCursor[DictRow]:
         async with self.lend() as connection:
@@ -76,16 +91,25 @@ class Database(Queries):
     async def lend(self) -> AsyncIterator[Connection]:
         task = asyncio.current_task()
         cancellations = task.cancelling() if task else 0
-        while _has_hung_up(connection := await self.pool.getconn()):
-            await connection.close()
-            await self.pool.putconn(connection)
+        if share := _SHARE.get():
+            await share.acquire()
+            # A query beside an open transaction must not wait for those who wait for that transaction.
+            _SHARE.set(None)
         try:
-            # On Python 3.11 the pool loses a cancellation, such as a user's stop, that comes with the connection.
-            if task and task.cancelling() > cancellations:
-                raise asyncio.CancelledError
-            yield connection
+            while _has_hung_up(connection := await self.pool.getconn()):
+                await connection.close()
+                await self.pool.putconn(connection)
+            try:
+                # On Python 3.11 the pool loses a cancellation, such as a user's stop, that comes with the connection.
+                if task and task.cancelling() > cancellations:
+                    raise asyncio.CancelledError
+                yield connection
+            finally:
+                await self.pool.putconn(connection)
         finally:
-            await self.pool.putconn(connection)
+            if share:
+                share.release()
+                _SHARE.set(share)
 
 
 def is_outage(error: Exception) -> bool:

@@ -143,6 +143,7 @@ class Runner:
 
     async def _execute(self, run: Run) -> None:
         structlog.contextvars.bind_contextvars(run=run.lease.run)
+        self.agents.db.work_for(run.lease.thread.user)
         try:
             with span("run", {"scrubjay.run_id": run.lease.run}):
                 commit = await run.execute()

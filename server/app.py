@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -12,10 +11,10 @@ from fastapi.middleware.cors import CORSMiddleware
 
 from ..infra.embedded import embedded_services
 from ..infra.embedded.projects import with_own_data
+from ..infra.giving_way import Courtesy, giving_way
 from ..infra.settings import Settings
 from ..infra.settings.load import load_settings
 from ..infra.tracing import tracer
-from ..runtime.activity import others_are_chatting
 from ..runtime.backend import open_backend
 from ..runtime.jobs import working
 from . import langgraph
@@ -81,10 +80,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             running = await asyncio.to_thread(stack.enter_context, embedded_services(own))
             app.state.authority = Authority(running)
             backend = app.state.backend = await stack.enter_async_context(open_backend(running))
-            app.state.meter.charges.others_are_chatting = partial(others_are_chatting, backend.db)
             await stack.enter_async_context(pushing_messages(backend, deliver=settings.worker))
             if settings.worker:
-                await stack.enter_async_context(working(backend))
+                # Of the jobs' work, only what is done `without_haste` gives way.
+                with giving_way(Courtesy(app.state.meter.chatting, None, patience=0)):
+                    await stack.enter_async_context(working(backend))
             yield
 
     app = _App(

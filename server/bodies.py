@@ -1,15 +1,17 @@
 """Reading a request's JSON at a cost that is bounded, whatever it holds."""
 
-import asyncio
 import itertools
 import json
 import math
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import orjson
 from fastapi import Request
 
 from ..infra.errors import Refusal
+from ..infra.giving_way import without_haste
 from ..infra.text import storable
 
 MAX_JSON_DEPTH = 32
@@ -21,25 +23,30 @@ MAX_CHAT_OBJECTS = 200_000
 _BYTES_FOR_A_VALUE = 10
 # Checking a longer one would hold up other turns, and an import would let this node's leases lapse.
 LARGE_BODY = 100_000
+# What may stand for a NUL or a lone surrogate: escaped, or as it is in any encoding that the parser accepts.
+_PERHAPS_UNSTORABLE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])|\xed[\xa0-\xbf]|\x00")
+# One call of C keeps the interpreter's lock, so it gets so many bytes at most.
+_SLICE = 200_000
+_CONTAINERS = (dict, list)
 
 
 async def with_json(request: Request, limit: int, most_objects: float = math.inf) -> Request:
     body = await read_body(request, limit)
     if len(body) > LARGE_BODY:
-        return await asyncio.to_thread(_large_json_request, request, body, limit, most_objects)
+        return await without_haste(_large_json_request, request, body, limit, most_objects)
     return _JsonRequest(request, body)
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = Refusal("body_too_large", f"The body may have {limit:,} bytes at most.")
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    body = bytearray()
+        raise _too_large(limit)
+    chunks, size = [], 0
     async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise too_large
-    return bytes(body)
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
+            raise _too_large(limit)
+    # Joining megabytes lets go of the interpreter's lock.
+    return await without_haste(b"".join, chunks) if size > 10 * _SLICE else b"".join(chunks)
 
 
 class _JsonRequest(Request):
@@ -56,12 +63,14 @@ class _JsonRequest(Request):
         except RecursionError:
             raise _too_deep() from None
         _check_depth(self._json)
-        self._json = storable(self._json)
+        # Otherwise a large one would be in memory twice.
+        if any(_PERHAPS_UNSTORABLE.search(body, start, start + _SLICE + 6) for start in range(0, len(body), _SLICE)):
+            self._json = storable(self._json)
 
 
 def _large_json_request(request: Request, body: bytes, limit: int, most_objects: float) -> Request:
     most = max(limit // _BYTES_FOR_A_VALUE, 1_000_000)
-    if sum(map(body.count, (b",", b"[", b"{"))) > most:
+    if sum(body.count(mark, start, start + _SLICE) for start in range(0, len(body), _SLICE) for mark in b",[{") > most:
         raise Refusal("body_too_large", f"The body may have {most:,} commas and opening brackets at most.")
     objects = itertools.count(1)
 
@@ -89,15 +98,22 @@ def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not a number")
 
 
+def _too_large(limit: int) -> Refusal:
+    return Refusal("body_too_large", f"The body may have {limit:,} bytes at most.")
+
+
 def _too_deep() -> Refusal:
     return Refusal("json_too_deep", f"JSON may be nested {MAX_JSON_DEPTH} levels deep at most.")
 
 
 def _check_depth(value: Any) -> None:
-    level = [value]
+    level = _containers([value])
     for _ in range(MAX_JSON_DEPTH + 1):
-        level = [item for item in level if isinstance(item, dict | list)]
         if not level:
             return
-        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+        level = [child for item in level for child in _containers(item.values() if isinstance(item, dict) else item)]
     raise _too_deep()
+
+
+def _containers(values: Iterable[Any]) -> list[Any]:
+    return [value for value in values if isinstance(value, _CONTAINERS)]

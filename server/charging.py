@@ -3,30 +3,48 @@
 import asyncio
 import time
 import types
-from collections.abc import Awaitable, Callable, Generator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator
+from contextlib import asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from ..infra.errors import Refusal
+from ..infra.giving_way import Chatting, Courtesy, giving_way
 from ..infra.text import estimate_tokens
-from .identity import Identity
 
 T = TypeVar("T")
 
 # A message up to this many bytes is charged nothing. The limit on runs is enough for those.
 SHORT_BODY = 4000
+# A request that costs fewer seconds does not wait for its caller's share, so that a page still opens after an import.
+CHEAP = 0.01
+MOST_WAITING = 1000
 # Seconds that a caller may spend at once, before their share applies.
 _ALLOWANCE = 3
-# A request that costs less never waits, so that a page still opens after an import.
-_CHEAP = 0.01
 _LONGEST_WAIT = 30
 # Costly requests at once. More would all start before their cost is known, and wait for the user's lock on the pool.
 _AT_ONCE = 2
+# Once a caller has spent so many seconds beyond their share, their cheap requests may take this part of the time.
+_CHEAP_ALLOWANCE, _CHEAP_SHARE = 0.2, 0.2
+# Each turn that comes during a long step on the event loop waits for its end, so that time counts so many times over.
+_LONG_STEP, _LONG_STEP_WEIGHT = 0.01, 10
 _LOOK_AGAIN_SECONDS = 0.1
+# A first call may itself be waiting for the request behind it, as a run does for its cancellation.
+_SECONDS_FOR_A_FIRST_CALL = 1
 _SECONDS_TO_EMBED_A_TOKEN = 25e-6
 
-# The seconds that the request at hand has cost so far, if it is charged.
-BILL: ContextVar[list[float] | None] = ContextVar("bill", default=None)
+
+@dataclass
+class Bill:
+    """What one request has cost so far."""
+
+    seconds: float = 0
+
+
+# That of the request at hand, if it is charged.
+BILL: ContextVar[Bill | None] = ContextVar("bill", default=None)
 
 
 @dataclass
@@ -35,64 +53,122 @@ class _Account:
     even_at: float = 0
     # What each route has lately cost them.
     costs: dict[str, float] = field(default_factory=dict)
+    # Requests that wait or run, and the costly ones that run.
+    requests: int = 0
     running: int = 0
-    line: asyncio.Lock = field(default_factory=asyncio.Lock)
+    costly_line: asyncio.Lock = field(default_factory=asyncio.Lock)
+    cheap_line: asyncio.Lock = field(default_factory=asyncio.Lock)
+    first_call_lines: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
 
 class Charges:
-    def __init__(self, share: float) -> None:
-        self._share = share
-        self._accounts: dict[str, _Account] = {}
-        # Given a user. Without others, nobody waits. It is set once the database is open.
-        self.others_are_chatting: Callable[[str], Awaitable[bool]] | None = None
+    """Nobody waits unless others are chatting."""
 
-    async def run(self, caller: Identity, route: str, size: int, work: Callable[[], Awaitable[T]]) -> T:
-        """Do a request's work, once the caller can afford it. `size` is that of its body."""
-        if caller.trusted or caller.user is None or self._share == 1:
+    def __init__(self, share: float, chatting: Chatting) -> None:
+        self._share = share
+        self._chatting = chatting
+        self._accounts: dict[str, _Account] = {}
+
+    async def run(self, user: str | None, route: str, size: int, work: Callable[[], Awaitable[T]]) -> T:
+        """Do a request's work, once its user can afford it. `size` is that of its body."""
+        if self._share == 1:
             return await work()
-        account = self._accounts.setdefault(caller.user, _Account())
+        if user is None:
+            # The service key alone is a whole backend, whose users cannot be told apart.
+            return await self._billed(None, work(), Bill())
+        if (account := self._accounts.get(user)) is None:
+            account = self._accounts[user] = _Account()
+        if account.requests >= MOST_WAITING:
+            raise too_many_waiting()
+        account.requests += 1
         cost = _cost_of_body(size)
+        try:
+            if route not in account.costs and self._chatting.others_than(user):
+                # A route's first call goes alone, so that its cost is known before a flood of them starts.
+                async with _behind(account.first_call_lines[route]) as is_alone:
+                    if not is_alone:
+                        account.costs.setdefault(route, 2 * CHEAP)
+                    elif route not in account.costs:
+                        return await self._run_first(user, account, route, cost, work)
+            return await self._run(user, account, route, cost, work)
+        finally:
+            account.requests -= 1
+
+    async def _run_first(
+        self, user: str, account: _Account, route: str, cost: float, work: Callable[[], Awaitable[T]]
+    ) -> T:
+        """Any that look cheap may turn out costly, so a busy caller tries one route after another."""
+        one_by_one = cost <= CHEAP and self._debt(account) > _CHEAP_ALLOWANCE
+        async with _behind(account.first_call_lines[""]) if one_by_one else nullcontext():
+            return await self._run(user, account, route, cost, work)
+
+    async def _run(self, user: str, account: _Account, route: str, cost: float, work: Callable[[], Awaitable[T]]) -> T:
         expected = max(cost, account.costs.get(route, 0))
-        if costly := expected > _CHEAP:
-            async with account.line:
-                while await self._must_wait(caller.user, account):  # noqa: ASYNC110
+        if costly := expected > CHEAP:
+            async with account.costly_line:
+                while self._must_wait(user, account):  # noqa: ASYNC110
                     await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        elif self._debt(account) > _CHEAP_ALLOWANCE and self._chatting.others_than(user):
+            async with account.cheap_line:
+                await asyncio.sleep(account.costs.get(route, CHEAP) / _CHEAP_SHARE)
         # In advance, so that those who wait do not all start together.
         self._charge(account, expected)
         account.running += costly
-        bill: list[float] = []
-        token = BILL.set(bill)
+        bill = Bill()
         try:
-            return await _timed(work(), bill)
+            return await self._billed(user, work(), bill)
         finally:
-            BILL.reset(token)
             account.running -= costly
-            cost += sum(bill)
+            cost += bill.seconds
             self._charge(account, max(0, cost - expected))
             account.costs[route] = max(cost, expected / 2)
 
+    async def _billed(self, user: str | None, work: Awaitable[T], bill: Bill) -> T:
+        token = BILL.set(bill)
+        try:
+            with giving_way(Courtesy(self._chatting, user)):
+                return await _timed(work, bill)
+        finally:
+            BILL.reset(token)
+
     def forget_the_even(self) -> None:
-        now = time.monotonic()
-        self._accounts = {
-            user: account for user, account in self._accounts.items() if account.even_at > now or account.running
-        }
+        self._accounts = {user: each for user, each in self._accounts.items() if self._debt(each) > 0 or each.requests}
+
+    def _debt(self, account: _Account) -> float:
+        """The seconds that they have spent beyond their share."""
+        return (account.even_at - time.monotonic()) * self._share
 
     def _charge(self, account: _Account, seconds: float) -> None:
         now = time.monotonic()
         latest = now + _ALLOWANCE / self._share + _LONGEST_WAIT
         account.even_at = min(max(account.even_at, now) + seconds / self._share, latest)
 
-    async def _must_wait(self, user: str, account: _Account) -> bool:
-        overdrawn = account.even_at > time.monotonic() + _ALLOWANCE / self._share
-        if self.others_are_chatting is None or not (overdrawn or account.running >= _AT_ONCE):
-            return False
-        return await self.others_are_chatting(user)
+    def _must_wait(self, user: str, account: _Account) -> bool:
+        return (self._debt(account) > _ALLOWANCE or account.running >= _AT_ONCE) and self._chatting.others_than(user)
+
+
+@asynccontextmanager
+async def _behind(line: asyncio.Lock) -> AsyncIterator[bool]:
+    """Yields False, without the lock, if those in front take too long."""
+    held = False
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_SECONDS_FOR_A_FIRST_CALL):
+            held = await line.acquire()
+    try:
+        yield held
+    finally:
+        if held:
+            line.release()
+
+
+def too_many_waiting() -> Refusal:
+    return Refusal("rate_limited", f"This caller has {MOST_WAITING:,} requests waiting.", retry_after=1)
 
 
 def charge_for_message(text: str) -> None:
     """All of it will be embedded in the background, which for a long one costs far more than its turn."""
     if (bill := BILL.get()) is not None:
-        bill.append(estimate_tokens(text) * _SECONDS_TO_EMBED_A_TOKEN)
+        bill.seconds += estimate_tokens(text) * _SECONDS_TO_EMBED_A_TOKEN
 
 
 def _cost_of_body(size: int) -> float:
@@ -101,7 +177,7 @@ def _cost_of_body(size: int) -> float:
 
 
 @types.coroutine
-def _timed(work: Awaitable[T], bill: list[float]) -> Generator[Any, Any, T]:
+def _timed(work: Awaitable[T], bill: Bill) -> Generator[Any, Any, T]:
     """Note the CPU time from each pause to the next. The clock would also count a slow client, and others' work."""
     inner = work.__await__()
     resume: Callable[[Any], Any] = inner.send
@@ -113,7 +189,8 @@ def _timed(work: Awaitable[T], bill: list[float]) -> Generator[Any, Any, T]:
         except StopIteration as end:
             return end.value
         finally:
-            bill.append(time.thread_time() - began)
+            step = time.thread_time() - began
+            bill.seconds += step + max(0, step - _LONG_STEP) * (_LONG_STEP_WEIGHT - 1)
         try:
             resume, value = inner.send, (yield awaited)
         except BaseException as error:

@@ -4,7 +4,6 @@ It only grows. Forgetting, editing and privacy change nothing here, since a sear
 messages as they are then.
 """
 
-import asyncio
 import math
 import time
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from typing import Any, LiteralString
 
 from psycopg.rows import DictRow
 
+from ...infra.giving_way import without_haste
 from ...infra.postgres import Database
 from ...memory.secrets import REMOVED
 from .secrecy import BRIEF, without_secrets
@@ -126,7 +126,7 @@ async def _index_step(db: Database, threads: list[int]) -> set[int]:
     """Returns those that have more messages."""
     limits = {"most": SECTION_MESSAGES, "full": SECTION_BYTES, "step": STEP_BYTES}
     rows = await db.rows(_NEW_MESSAGES, limits | {"threads": threads})
-    sections = await asyncio.to_thread(list, (section for row in rows for section in _sections(row)))
+    sections = await without_haste(list, (section for row in rows for section in _sections(row)))
     unstored = {section["thread"] for section in sections}
     if sections:
         stored = await db.rows(_STORE, {"batch": {"sections": sections}, "threads": list(unstored)})

@@ -11,7 +11,7 @@ from pydantic import Field, ValidationError
 from ...infra.errors import not_found
 from ...runtime import timeline
 from ...runtime.position import Batch, Position
-from ..routes.common import ThreadId, User, api_router, backend_of, takes_uploads
+from ..routes.common import ThreadId, User, api_router, backend_of, lasts_a_run, takes_uploads
 from ..routes.streaming import sse, visible, while_token_lasts
 from . import channels, stream_modes
 from .bodies import Id, Json, Lenient, RunBody, not_implemented
@@ -50,6 +50,7 @@ class Subscription(Lenient):
 
 @router.post("/threads/{thread_id:path}/commands")
 @takes_uploads
+@lasts_a_run
 async def run_command(request: Request, thread_id: ThreadId, body: ThreadCommand) -> Json:
     try:
         run = await _as_run(request, thread_id, body)

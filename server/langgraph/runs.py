@@ -12,7 +12,7 @@ from ...infra.errors import not_found
 from ...runtime import timeline
 from ...runtime.admission import Started
 from ...runtime.position import Position
-from ..routes.common import ThreadId, api_router, backend_of, takes_uploads, user_of
+from ..routes.common import ThreadId, api_router, backend_of, lasts_a_run, takes_uploads, user_of
 from ..routes.streaming import Following, sse, when_gone
 from .bodies import Json, Limit, Offset, RunBody, not_implemented
 from .progress import Progress
@@ -53,6 +53,7 @@ async def _start(request: Request, body: RunBody) -> Begun:
 @router.post("/runs/stream")
 @router.post(f"{_THREAD}/runs/stream")
 @takes_uploads
+@lasts_a_run
 async def stream_run(request: Request, body: RunBody) -> Response:
     check_modes(modes := body.stream_mode or ["values"])
     return _stream(request, await _start(request, body), modes, cancels=body.on_disconnect == "cancel")
@@ -61,6 +62,7 @@ async def stream_run(request: Request, body: RunBody) -> Response:
 @router.post("/runs/wait")
 @router.post(f"{_THREAD}/runs/wait")
 @takes_uploads
+@lasts_a_run
 async def wait_for_run(request: Request, body: RunBody) -> Response:
     return await _outcome(request, await _start(request, body), cancels=body.on_disconnect == "cancel")
 
@@ -68,6 +70,7 @@ async def wait_for_run(request: Request, body: RunBody) -> Response:
 @router.post("/runs")
 @router.post(f"{_THREAD}/runs")
 @takes_uploads
+@lasts_a_run
 async def create_run(request: Request, body: RunBody, response: Response) -> Json:
     begun = await _start(request, body)
     response.headers["Content-Location"] = _path(begun)
@@ -97,12 +100,14 @@ async def join_stream(
 
 
 @router.get(f"{_THREAD}/runs/{{run_id}}/join")
+@lasts_a_run
 async def join_run(request: Request, thread_id: ThreadId, run_id: str, cancel_on_disconnect: bool = False) -> Response:
     begun, _ = await _find(request, thread_id, run_id)
     return await _outcome(request, begun, cancels=cancel_on_disconnect)
 
 
 @router.post(f"{_THREAD}/runs/{{run_id}}/cancel", status_code=204)
+@lasts_a_run
 async def cancel_run(
     request: Request,
     thread_id: ThreadId,

@@ -20,7 +20,7 @@ from ...runtime.client_history import History, Said
 from ...runtime.conversations import NewMessage
 from ..bodies import check_numbers
 from ..identity import MAX_ID_LENGTH
-from ..routes.chat import Decisions, check_context, check_length, run_request
+from ..routes.chat import Decisions, charge_for_retry, check_context, check_length, run_request
 from ..routes.common import backend_of
 from . import Lines
 from .bodies import Command, RunBody, check_new_thread_id, not_implemented
@@ -149,12 +149,17 @@ class _Start:
         last = await timeline.question_through(self._db, thread["id"])
         is_last = last is not None and last["id"] == old["id"]
         if is_last and thread["run_status"] in ("failed", "cancelled", None):
-            return await self._conversations.retry(self._ask)
+            return await self._retry(interrupt_if_busy=False)
         if is_last:
             return Started(thread["id"], thread["run"])
         if old["run"] and await timeline.runs(self._db, thread["id"], run=old["run"]):
             return Started(thread["id"], old["run"])
         raise Refusal("invalid_request", "The thread has gone on since this message. Give a new message a new id.")
+
+    async def _retry(self, *, interrupt_if_busy: bool) -> Started:
+        started = await self._conversations.retry(self._ask, interrupt_if_busy=interrupt_if_busy)
+        await charge_for_retry(self._request, started)
+        return started
 
     def _checked(self, new: list[Given]) -> Said:
         files = tuple(file for each in new for file in each.files(strict=True))
@@ -193,7 +198,7 @@ class _Start:
             )
         await self._wait_for_live_run(thread)
         if question["id"] == last["id"]:
-            return await self._conversations.retry(self._ask, interrupt_if_busy=self._interrupts)
+            return await self._retry(interrupt_if_busy=self._interrupts)
         # Without what has been forgotten, which would otherwise be remembered anew.
         text, details = (question["masked"] or question)["content"], question["details"]
         id = details.get("client_id", question["id"])

@@ -22,7 +22,7 @@ from ..protocols.client_files import as_agui_parts
 from ..protocols.client_messages import ClientMessage, Part, ZoneHeader, history_of
 from ..protocols.openai_format import data_frame
 from .chat import check_context, check_length, run_request
-from .common import api_router, backend_of, identity_of, takes_uploads, user_of
+from .common import api_router, backend_of, counted_as_a_run, identity_of, takes_uploads, user_of
 from .streaming import Following, sse
 
 router = api_router("AG-UI")
@@ -88,6 +88,7 @@ class _Payload(_Camel):
 
 @router.post("/agui", response_class=Response, responses={200: {"content": {"text/event-stream": {}}}})
 @takes_uploads  # the whole history comes with every message
+@counted_as_a_run
 async def run_agui(
     request: Request,
     body: RunAgentInput,

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInf
 from ...infra.errors import Refusal
 from ...infra.messages import MemoryMode
 from ...memory.archive import Zone
-from ...runtime.admission import RunRequest
+from ...runtime.admission import RunRequest, Started
 from ...runtime.approvals import Value
 from ...runtime.conversations import NewMessage
 from ...runtime.position import Position
@@ -26,7 +26,9 @@ from .common import (
     api_router,
     authority_of,
     backend_of,
+    counted_as_a_run,
     identity_of,
+    lasts_a_run,
     takes_tickets,
     user_of,
 )
@@ -151,6 +153,12 @@ def check_length(request: Request, text: str) -> None:
     charge_for_message(text)
 
 
+async def charge_for_retry(request: Request, started: Started) -> None:
+    """The request is short, but its run works through the whole message again."""
+    last = "select content from transcript where thread = %s and role = 'user' order by seq desc limit 1"
+    charge_for_message(await backend_of(request).db.value(last, [started.thread]) or "")
+
+
 def check_context(context: dict[str, Any] | None) -> None:
     if context and len(json.dumps(check_numbers(context), ensure_ascii=False)) > MAX_CONTEXT_CHARS:
         raise Refusal("context_too_long", f"A `context` may have {MAX_CONTEXT_CHARS:,} characters of JSON at most.")
@@ -169,6 +177,7 @@ async def list_agents(request: Request, conversations: TheConversations) -> Any:
 
 
 @router.post("/threads/{thread_id:path}/messages", responses=RUN_RESPONSES)
+@counted_as_a_run
 async def send_message(
     request: Request, thread_id: ThreadId, body: MessageBody, idempotency_key: IdempotencyKey = None
 ) -> Response:
@@ -185,16 +194,19 @@ async def send_message(
 
 
 @router.post("/threads/{thread_id:path}/retry", responses=RUN_RESPONSES)
+@lasts_a_run
 async def retry(
     request: Request, thread_id: ThreadId, body: RunOptions | None = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Answer the last message again, after a failure or for another reply. A write that ran does not run again."""
     body, asked = body or RunOptions(), run_request(request, thread_id, idempotency_key, "retry")
     started = await backend_of(request).conversations.retry(asked, interrupt_if_busy=body.on_busy == "interrupt")
+    await charge_for_retry(request, started)
     return await answer_with_run(request, started, cancel_on_disconnect=body.on_disconnect == "cancel")
 
 
 @router.post("/threads/{thread_id:path}/resume", responses=RUN_RESPONSES)
+@lasts_a_run
 async def resume(
     request: Request, thread_id: ThreadId, body: Resume, idempotency_key: IdempotencyKey = None
 ) -> Response:
@@ -207,6 +219,7 @@ async def resume(
 
 
 @router.post("/threads/{thread_id:path}/cancel")
+@lasts_a_run
 async def cancel(request: Request, thread_id: ThreadId, user: User, conversations: TheConversations) -> Thread:
     """Stop the run, on whichever node it is, or close the approval that waits for the user."""
     thread = await conversations.threads.find(user, thread_id)

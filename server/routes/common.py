@@ -3,13 +3,12 @@
 import base64
 import json
 from collections.abc import Callable, Coroutine
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 
 from fastapi import APIRouter, Depends, Path, Query, Request, Response
-from fastapi.responses import StreamingResponse
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
@@ -22,15 +21,8 @@ from ...runtime.conversations import Conversations
 from ..bodies import LARGE_BODY, MAX_CHAT_OBJECTS, with_json
 from ..charging import SHORT_BODY
 from ..identity import MAX_ID_LENGTH, Authority, Identity
-from ..metering import Kind, RequestMeter
+from ..metering import RequestMeter, Route
 from ..visitors import serve_visitor
-
-# These are counted as runs, by the query that opens the turn. Long ones also count as requests.
-_MESSAGE_ROUTES = {"send_message", "create_chat_completion", "run_agui"}
-# LangGraph's take messages too. They read the thread before a turn opens, so they also count as requests.
-_CHAT_ROUTES = _MESSAGE_ROUTES | {"create_run", "stream_run", "wait_for_run", "run_command"}
-# These may last as long as a run, so they neither wait for the caller's other requests nor keep them waiting.
-_RUN_ROUTES = _CHAT_ROUTES | {"retry", "resume", "cancel", "join_run", "cancel_run"}
 
 T = TypeVar("T")
 
@@ -161,11 +153,24 @@ def takes_tickets(endpoint: T) -> T:
     return endpoint
 
 
+def lasts_a_run(endpoint: T) -> T:
+    """Such a route neither waits for the caller's other requests nor keeps them waiting."""
+    endpoint.lasts_a_run = True  # pyright: ignore[reportAttributeAccessIssue]
+    return endpoint
+
+
+def counted_as_a_run(endpoint: T) -> T:
+    """For a route whose first query opens the turn, and counts it. A short message is then not metered at all."""
+    endpoint.counted_as_a_run = True  # pyright: ignore[reportAttributeAccessIssue]
+    return lasts_a_run(endpoint)
+
+
 class _GuardedRoute(APIRoute):
     """Checks the token before anything of the body is read, so that no route can be left open or unmetered."""
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        is_run, is_counted = hasattr(self.endpoint, "lasts_a_run"), hasattr(self.endpoint, "counted_as_a_run")
 
         async def guarded(request: Request) -> Response:
             scope, headers = request.scope, dict(request.scope["headers"])
@@ -179,42 +184,25 @@ class _GuardedRoute(APIRoute):
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                 raise Refusal("invalid_request", "The URL holds a NUL character.")
             size = LARGE_BODY + 1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
-            if self.name in _MESSAGE_ROUTES and size <= SHORT_BODY and not identity.visitor:
+            backend_of(request).db.work_for(identity.user)
+            meter = meter_of(request)
+            if is_counted and size <= SHORT_BODY and not identity.visitor:
+                meter.chatting.turn_begins(identity.user)
                 return await handle(await with_body(request))
-            meter_of(request).count(identity)
-            serve = partial(in_its_turn, request, size)
+            meter.count(identity)
+            route = Route(self.name, with_body, handle)
+            serve = partial(meter.serve_run if is_run else meter.serve, identity, route, request, size)
             if not identity.visitor:
                 return await serve()
-            route = f"{request.method} {self.path_format}"
-            return await serve_visitor(backend_of(request).visitors, user_of(request), route, request, serve)
-
-        async def in_its_turn(request: Request, size: int) -> Response:
-            meter, identity = meter_of(request), identity_of(request)
-            kind: Kind = "upload" if size > LARGE_BODY else "read" if request.method == "GET" else "write"
-            charged = partial(meter.charges.run, identity, self.name, size)
-
-            async def begin_run() -> Response:
-                async with meter.place(identity, kind) if kind == "upload" else nullcontext():
-                    parsed = await with_body(request)
-                return await handle(parsed)
-
-            async def answer() -> Response:
-                return await handle(await with_body(request))
-
-            if self.name in _RUN_ROUTES:
-                return await charged(begin_run)
-            async with meter.place(identity, kind):
-                response = await charged(answer)
-            if isinstance(response, StreamingResponse):
-                response.body_iterator = meter.paced(identity, response.body_iterator)
-            return response
+            name = f"{request.method} {self.path_format}"
+            return await serve_visitor(backend_of(request).visitors, user_of(request), name, request, serve)
 
         async def with_body(request: Request) -> Request:
             if not self.body_field:
                 return request
             settings = backend_of(request).settings
             limit = settings.max_upload_bytes if hasattr(self.endpoint, "takes_uploads") else settings.max_body_bytes
-            if self.name in _CHAT_ROUTES:
+            if is_run:
                 return await with_json(request, limit, MAX_CHAT_OBJECTS)
             return await with_json(request, limit)
 

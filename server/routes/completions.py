@@ -29,7 +29,7 @@ from ..protocols.text_turn import Piece, open_turn, retell, usage_of
 from ..protocols.wrappers import is_background_task
 from ..visibility import visible_event
 from .chat import IdempotencyKey, check_length, run_request
-from .common import api_router, backend_of, identity_of, takes_uploads
+from .common import api_router, backend_of, counted_as_a_run, identity_of, takes_uploads
 from .streaming import Following, sse
 
 AGENT = "scrubjay"
@@ -108,6 +108,7 @@ async def get_model(request: Request, model: str) -> dict[str, Any]:
 
 @router.post("/chat/completions", responses={200: {"content": {"text/event-stream": {}}}})
 @takes_uploads  # the whole history comes with every message
+@counted_as_a_run
 async def create_chat_completion(
     request: Request,
     body: CompletionRequest,

@@ -1,6 +1,5 @@
 """A user's memories: list, state, correct and import them."""
 
-import asyncio
 from datetime import datetime
 from typing import Any, Literal
 from uuid import UUID
@@ -9,6 +8,7 @@ from fastapi import Request
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, SkipValidation, ValidationError
 
+from ...infra.giving_way import without_haste
 from ...memory.archive import Archive, FactEnding, FactSource, FactStatus
 from ...memory.prompts import Category
 from ...memory.stated_facts import LONGEST_FACT
@@ -82,7 +82,7 @@ async def import_memories(request: Request, body: SkipValidation[Archive], user:
     """Import conversations, or an export. They are searchable when this returns; what is there already is skipped."""
     try:
         # On the event loop, a large one would stall every chat for seconds.
-        archive = await asyncio.to_thread(Archive.model_validate, body)
+        archive = await without_haste(Archive.model_validate, body)
     except ValidationError as error:
         raise RequestValidationError([each | {"loc": ("body", *each["loc"])} for each in error.errors()]) from None
     if not (identity := identity_of(request)).trusted:

@@ -7,18 +7,17 @@ from types import SimpleNamespace
 
 import psycopg
 import pytest
+from fastapi import Response
 from pydantic import TypeAdapter, ValidationError
 from support.remembering import extractor
 from support.servers import KEY, wait_for
 
+from scrubjay.infra import giving_way, loops
 from scrubjay.infra.errors import Refusal
-from scrubjay.infra.postgres import open_database
 from scrubjay.infra.settings import Settings
 from scrubjay.memory.archive import Archive
-from scrubjay.runtime import activity
-from scrubjay.server import app, charging, metering
+from scrubjay.server import app, charging, metering, side_threads
 from scrubjay.server.identity import Identity
-from scrubjay.server.side_threads import SideThreads
 from scrubjay.testing import call
 
 
@@ -48,15 +47,19 @@ def test_a_users_writes_wait_without_holding_the_pools_connections(shared_site, 
     model.respond = lambda _: "Hello."
     user.post("/v1/memories", {"text": "I own a kayak"})
     blocked = "select count(*) from pg_stat_activity where datname = current_database() and wait_event_type = 'Lock'"
-    with ThreadPoolExecutor(30) as pool:
+    with ThreadPoolExecutor(42) as pool:
         with psycopg.connect(shared_site.settings["postgres_url"]) as slow_write:
             slow_write.execute("select from users where id = %s for no key update", [name])
             writes = [pool.submit(user.post, "/v1/memories", {"text": f"I own {n} hens"}) for n in range(30)]
             wait_for(lambda: shared_site.sql(blocked)[0][0] >= 2)
+            assert user.get("/v1/threads")["items"] == []
+            turns = [pool.submit(user.say, f"t{n}", "Hello") for n in range(12)]
+            wait_for(lambda: shared_site.sql(blocked)[0][0] >= 4)
 
             assert server.user(f"not-{name}").say("t", "Hello").status == "completed"
-            assert user.get("/v1/threads")["items"] == []
+            assert shared_site.sql(blocked)[0][0] < 10
         assert {write.result().status_code for write in writes} == {201}
+        assert {turn.result().status for turn in turns} == {"completed"}
 
 
 def test_requests_are_counted_for_each_caller_and_minute(monkeypatch):
@@ -70,90 +73,143 @@ def test_requests_are_counted_for_each_caller_and_minute(monkeypatch):
                 meter.count(caller)
 
 
-async def test_a_caller_who_has_spent_their_share_waits_while_others_chat(monkeypatch):
+@pytest.fixture
+def clock(monkeypatch):
+    """Time passes only in sleeping, and CPU time only when the test says so."""
     clock = SimpleNamespace(now=0.0, cpu=0.0)
-    monkeypatch.setattr(charging, "time", SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.cpu))
-    charges, chatting = charging.Charges(share=0.1), True
+
+    def sleep(seconds):
+        clock.now += seconds
+
+    fake = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.cpu, sleep=sleep)
+    for module in (charging, giving_way, loops, side_threads):
+        monkeypatch.setattr(module, "time", fake)
+    return clock
+
+
+async def test_a_caller_who_has_spent_their_share_waits_while_others_chat(clock, monkeypatch):
+    others = SimpleNamespace(others_than=lambda _: True)
+    charges = charging.Charges(0.1, others)
 
     async def sleep(seconds):
         clock.now += seconds
 
-    async def others_chat(user):
-        return chatting
+    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock, timeout=asyncio.timeout))
 
-    charges.others_are_chatting = others_chat
-    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep))
-
-    async def wait_of(caller, route, cpu, size=0):
+    async def wait_of(user, route, cpu, size=0, steps=200):
         async def work():
-            await asyncio.sleep(0)
-            clock.cpu += cpu
+            for _ in range(steps):
+                await asyncio.sleep(0)
+                clock.cpu += cpu / steps
             return clock.now
 
         asked = clock.now
-        return round(await charges.run(caller, route, size, work) - asked)
+        return round(await charges.run(user, route, size, work) - asked, 3)
 
-    ana = Identity("ana")
-    assert [await wait_of(ana, "search", 1) for _ in range(7)] == [0, 0, 0, 0, 10, 10, 10]
-    assert [await wait_of(ana, "list", 0.001) for _ in range(3)] == [0, 0, 0]
-    assert await wait_of(ana, "send", 0, size=300_000) == 10
-    assert await wait_of(Identity("bo"), "search", 1) == 0
-    assert await wait_of(Identity("ana", trusted=True), "search", 1) == 0
-    await wait_of(ana, "import", 1000)
-    assert await wait_of(ana, "search", 1) == 30
-    chatting = False
-    assert await wait_of(ana, "search", 1) == 0
+    async def seconds_of(*request, **options):
+        return round(await wait_of(*request, **options))
 
-
-async def test_a_caller_has_two_costly_requests_at_once_while_others_chat():
-    charges, started, held_back, done = charging.Charges(share=0.1), [], asyncio.Event(), asyncio.Event()
-
-    async def others_chat(user):
-        held_back.set()
-        return True
-
-    async def work():
-        started.append(1)
-        await done.wait()
-
-    charges.others_are_chatting = others_chat
-    requests = asyncio.gather(*(charges.run(Identity("ana"), "send", 5000, work) for _ in range(3)))
-    await asyncio.wait_for(held_back.wait(), 60)
-    assert len(started) == 2
-    done.set()
-    await requests
-    assert len(started) == 3
+    assert [await wait_of("ana", "list", 0.001) for _ in range(2)] == [0, 0]
+    assert [await seconds_of("ana", "search", 0.99) for _ in range(7)] == [0, 0, 0, 0, 10, 10, 10]
+    assert [await wait_of("ana", "list", 0.001) for _ in range(2)] == [0.005, 0.005]
+    assert await seconds_of("ana", "send", 0, size=300_000) == 10
+    assert [await seconds_of("bo", "stall", 0.409, steps=1) for _ in range(2)] == [0, 10]
+    assert [await seconds_of(None, "search", 1) for _ in range(7)] == [0] * 7
+    await wait_of("ana", "import", 1000)
+    assert await seconds_of("ana", "search", 1) == 30
+    others.others_than = lambda _: False
+    assert await wait_of("ana", "search", 1) == await wait_of("ana", "list", 0.001) == 0
 
 
-async def test_only_the_recent_runs_of_others_are_reason_to_wait(shared_site, user, name, model, monkeypatch):
-    model.script("Hello.")
-    began = int(user.say("t", "Hello").events[0].id[:8], 16)
-
-    async def asked_by(caller, seconds_later):
-        monkeypatch.setattr(activity, "time", SimpleNamespace(time=lambda: began + seconds_later))
-        async with open_database(shared_site.settings["postgres_url"]) as db, db.transaction() as tx:
-            # Only this user's threads, whatever else the shared server is doing.
-            await tx.execute("create temp table threads on commit drop as table threads with no data")
-            await tx.execute("insert into threads select * from public.threads where user_id = %s", [name])
-            return await activity.others_are_chatting(tx, caller)
-
-    assert [await asked_by("other", 3), await asked_by("other", 4), await asked_by(name, 0)] == [True, False, False]
-
-
-async def test_a_threads_time_is_charged_and_it_hands_the_lock_back_quickly():
-    charges, usual = charging.Charges(share=0.1), sys.getswitchinterval()
+async def test_a_routes_first_call_goes_alone_and_costly_ones_go_two_at_once():
+    charges, running, at_once = charging.Charges(0.1, SimpleNamespace(others_than=lambda _: True)), set(), []
 
     async def work():
-        with SideThreads() as threads:
-            interval = threads.submit(sys.getswitchinterval).result()
-        return interval, len(charging.BILL.get())
+        running.add(asyncio.current_task())
+        for _ in range(10):
+            await asyncio.sleep(0)
+        at_once.append(len(running))
+        running.remove(asyncio.current_task())
 
-    interval, entries = await charges.run(Identity("ana"), "search", 0, work)
-    assert (interval < usual / 10, entries, sys.getswitchinterval()) == (True, 1, usual)
+    await asyncio.gather(*(charges.run("ana", "send", 5000, work) for _ in range(4)))
+    assert at_once == [1, 2, 1, 1]
+
+
+async def test_a_first_call_that_waits_for_the_next_does_not_keep_it_out(monkeypatch):
+    monkeypatch.setattr(charging, "_SECONDS_FOR_A_FIRST_CALL", 0.01)
+    charges, both = charging.Charges(0.1, SimpleNamespace(others_than=lambda _: True)), asyncio.Barrier(2)
+    calls = asyncio.gather(*(charges.run("ana", "wait", 0, both.wait) for _ in range(2)))
+    assert sorted(await asyncio.wait_for(calls, 60)) == [0, 1]
+
+
+def test_only_the_recent_turns_of_others_are_reason_to_wait(clock):
+    turns = giving_way.Chatting()
+    assert not turns.others_than("ana")
+    for clock.now, user in ((0, "bo"), (1, "ana"), (2, "ana")):
+        turns.turn_begins(user)
+    assert [turns.others_than(user) for user in ("ana", "bo", None)] == [True, True, True]
+    clock.now = 4
+    assert [turns.others_than(user) for user in ("ana", "bo", None)] == [False, True, True]
+
+
+@pytest.mark.parametrize(("user", "pause"), [("ana", 1.3), ("bo", 0)])
+def test_a_threads_work_is_charged_and_gives_way_to_others_turns_for_two_seconds(clock, user, pause):
+    turns, usual = giving_way.Chatting(), sys.getswitchinterval()
+    turns.turn_begins("bo")
+
+    def long_work():
+        clock.cpu = 0.5
+        for _ in range(300):
+            clock.now += 0.011
+            turns.turn_begins("bo")
+        return clock.now - 3.3, sys.getswitchinterval()
+
+    bill = charging.Bill()
+    token = charging.BILL.set(bill)
+    with side_threads.SideThreads() as threads, giving_way.giving_way(giving_way.Courtesy(turns, user)):
+        paused, interval = threads.submit(long_work).result()
+    charging.BILL.reset(token)
+    assert paused == pytest.approx(pause, abs=0.1) and bill.seconds == 0.5
+    assert interval < usual / 10 and sys.getswitchinterval() == usual
+
+
+async def test_a_long_loop_gives_way_to_others_turns_for_two_seconds(clock, monkeypatch):
+    turns, pauses = giving_way.Chatting(), []
+
+    async def sleep(seconds):
+        pauses.append(round(seconds, 3))
+        clock.now += seconds
+        turns.turn_begins("bo")
+
+    for module in (loops, giving_way):
+        monkeypatch.setattr(module, "asyncio", SimpleNamespace(sleep=sleep))
+    with giving_way.giving_way(giving_way.Courtesy(turns, "ana")):
+        async for _ in loops.paced(range(100)):
+            clock.now += 0.005
+    assert (pauses.count(0.005), pauses.count(0.03)) == (100, 50)
+
+
+async def test_large_bodies_count_against_their_caller_until_their_replies_end():
+    meter = metering.RequestMeter(Settings(api_key=KEY, max_upload_bytes=1_000_000))
+
+    async def read(request):
+        return SimpleNamespace(body=lambda: asyncio.sleep(0, b" " * 1_000_000))
+
+    async def handle(request):
+        return Response()
+
+    async def send(user):
+        return await meter.serve_run(Identity(user), metering.Route("chat", read, handle), None, 1_000_000)
+
+    replies = [await send(user) for user in ("ana", "ana", "bo")]
+    with pytest.raises(Refusal, match="2,000,000 bytes"):
+        await send("ana")
+    await replies[0]({"type": "http"}, None, lambda message: asyncio.sleep(0))
+    await send("ana")
 
 
 async def test_a_charged_request_can_be_cancelled_and_fail():
-    charges, began = charging.Charges(share=0.1), asyncio.Event()
+    charges, began = charging.Charges(0.1, giving_way.Chatting()), asyncio.Event()
 
     async def work():
         began.set()
@@ -162,7 +218,7 @@ async def test_a_charged_request_can_be_cancelled_and_fail():
         except asyncio.CancelledError:
             raise LookupError from None
 
-    request = asyncio.create_task(charges.run(Identity("ana"), "search", 0, work))
+    request = asyncio.create_task(charges.run("ana", "search", 0, work))
     await began.wait()
     request.cancel()
     with pytest.raises(LookupError):
