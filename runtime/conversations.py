@@ -116,7 +116,12 @@ class Conversations:
             raise Refusal("hook_failed", f"{failure.message} The message was not stored.") from None
 
     async def screen_import(self, user: str, claims: dict[str, Any], archive: Archive) -> None:
-        """An end user's import must not be a way for their messages to pass by the hooks."""
+        """An end user's import must be no way to an agent that they may not use, nor past the hooks."""
+        request = self.request(user, "", claims)
+        named = {part.agent for each in archive.conversations for part in (each, *each.messages, *each.episodes)}
+        # An export from another installation may name agents that this one lacks.
+        for name in request.agents.keys() & named:
+            request.require_agent(name)
         for conversation in archive.conversations if self.screens_messages else ():
             caller = await self._hook_caller(self.request(user, conversation.id, claims, agent=conversation.agent))
             for message in conversation.messages:

@@ -108,6 +108,9 @@ def test_an_agent_has_its_own_prompt_model_and_callers(server, shared_site, mode
 
     assert refusal("new/messages", message="Hi", agent="billing") == "agent_not_allowed"
     assert refusal("t/messages", message="Hi") == refusal("t/retry") == "agent_not_allowed"
+    said = {"id": "m", "role": "assistant", "content": "Paid.", "at": "2026-01-01T00:00:00Z", "agent": "billing"}
+    imported = plain.post("/v1/memories/import", {"conversations": [{"id": "old", "messages": [said]}]})
+    assert imported.json()["error"]["code"] == "agent_not_allowed"
     assert refusal("new/messages", message="Hi", agent="nobody") == "agent_not_found"
     chat = {"model": "scrubjay", "messages": [{"role": "user", "content": "Hi"}]}
     assert plain.post("/v1/chat/completions", chat, headers={"X-Thread-Id": "t"}).status_code == 403
