@@ -3,7 +3,6 @@
 import base64
 import json
 from collections.abc import Callable, Coroutine
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
@@ -72,11 +71,6 @@ def user_of(request: Request) -> str:
     if not identity.visitor and is_visitor(identity.user):
         raise Refusal("invalid_user", "This is the id of a visitor, who cannot use this route.")
     return identity.user
-
-
-def recalling_for(request: Request) -> AbstractContextManager[None]:
-    """Around any recall whose result goes to the caller, and not to the agent's own model."""
-    return hiding_actions(not identity_of(request).sees_internals)
 
 
 async def _backend(request: Request) -> Backend:
@@ -183,6 +177,11 @@ class _GuardedRoute(APIRoute):
             scope["scrubjay.identity"] = identity
             if "\0" in scope["path"] or b"%00" in scope["query_string"]:
                 raise Refusal("invalid_request", "The URL holds a NUL character.")
+            # No route can then show an end user what tools did. A run has a context of its own, so its model sees that.
+            with hiding_actions(not identity.sees_internals):
+                return await metered(request, identity, headers)
+
+        async def metered(request: Request, identity: Identity, headers: dict[bytes, bytes]) -> Response:
             size = LARGE_BODY + 1 if b"transfer-encoding" in headers else int(headers.get(b"content-length", 0))
             backend_of(request).db.work_for(identity.user)
             meter = meter_of(request)

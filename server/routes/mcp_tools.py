@@ -20,7 +20,7 @@ from ...nodes.own_tools import may_use
 from ...nodes.recall_tool import MATCHES
 from ...runtime.outside.tools import permitted_tool
 from ...tools.caller import Caller
-from .common import Body, Pager, backend_of, identity_of, recalling_for, user_of
+from .common import Body, Pager, backend_of, identity_of, user_of
 from .memories import list_memories as list_facts
 
 INSTRUCTIONS = (
@@ -87,8 +87,7 @@ async def search_memories(request: Request, given: Search) -> Any:
     first, and later ones may be unrelated."""
     pager, among = Pager(given.limit, given.cursor), given.model_dump(exclude={"query", "limit", "cursor"})
     start = max(pager.after(int) or 0, 0)
-    with recalling_for(request):
-        found = await backend_of(request).memory.search(user_of(request), given.query, limit=MATCHES, **among)
+    found = await backend_of(request).memory.search(user_of(request), given.query, limit=MATCHES, **among)
     return pager.page(found[start:], lambda _: start + given.limit)
 
 

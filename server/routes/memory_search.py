@@ -9,7 +9,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Discriminator, Field, Tag
 
 from ...memory.archive import Moment, Zone
-from .common import Body, Page, api_router, backend_of, recalling_for, user_of
+from .common import Body, Page, api_router, backend_of, user_of
 
 router = api_router("Memory")
 
@@ -51,14 +51,13 @@ class Found(BaseModel):
 @router.post("/memories/search", response_model=Page[Found])
 async def search_memories(request: Request, search: Search) -> Response:
     """Facts, messages and episodes, best first, as a turn ranks them."""
-    with recalling_for(request):
-        found = await backend_of(request).memory.search(
-            user_of(request),
-            search.query,
-            limit=search.limit,
-            since=search.since,
-            until=search.until,
-            timezone=search.timezone,
-        )
+    found = await backend_of(request).memory.search(
+        user_of(request),
+        search.query,
+        limit=search.limit,
+        since=search.since,
+        until=search.until,
+        timezone=search.timezone,
+    )
     page = {"items": [item.as_json() for item in found], "next": None}
     return Response(orjson.dumps(page, option=orjson.OPT_SERIALIZE_NUMPY), media_type="application/json")

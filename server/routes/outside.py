@@ -15,7 +15,7 @@ from ...runtime.outside.mirror import Conversation, Given
 from ...runtime.outside.turns import OutsideTurn
 from ..identity import MAX_ID_LENGTH
 from .chat import check_length, run_request
-from .common import Body, TheBackend, api_router, identity_of, recalling_for, takes_uploads, user_of
+from .common import Body, TheBackend, api_router, identity_of, takes_uploads, user_of
 from .memory_search import Found
 
 router = api_router("Memory")
@@ -94,8 +94,7 @@ def _turn(request: Request, body: AgentTurn) -> OutsideTurn:
 @takes_uploads
 async def recall_for_agent(request: Request, body: AgentRecall, backend: TheBackend) -> dict[str, Any]:
     """The profile and the memories that bear on the user's last message. The turn so far is stored."""
-    with recalling_for(request):
-        prepared = await backend.outside.prepare(_turn(request, body), body.max_tokens)
+    prepared = await backend.outside.prepare(_turn(request, body), body.max_tokens)
     items = memory_event(prepared.found)["items"]
     return vars(prepared) | {"instructions": MEMORY_RULES, "items": items}
 
@@ -110,6 +109,5 @@ async def record_agents_turn(request: Request, body: AgentTurn, backend: TheBack
 @router.post("/memories/tool")
 async def use_memory_tool(request: Request, body: MemoryToolCall, backend: TheBackend) -> MemoryToolResult:
     """Run one of the agent's memory tools in the thread's latest turn. The result is for the model."""
-    with recalling_for(request):
-        outcome = await backend.outside.use_tool(_request(request, body.thread_id), body.name, body.arguments)
+    outcome = await backend.outside.use_tool(_request(request, body.thread_id), body.name, body.arguments)
     return MemoryToolResult(status=outcome.status, content=outcome.content)

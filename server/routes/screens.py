@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field
 from ...infra.settings.tools import Words
 from ...nodes.recalling import memory_event
 from ...runtime import marks
-from .common import Body, Page, TheBackend, ThreadId, User, api_router, identity_of, recalling_for
+from .common import Body, Page, TheBackend, ThreadId, User, api_router, identity_of
 from .threads import Thread, describe_thread
 
 router = api_router("Threads")
@@ -67,8 +67,7 @@ async def list_unread(user: User, backend: TheBackend) -> Any:
 async def list_recalled(request: Request, thread_id: ThreadId, message_id: str, user: User, backend: TheBackend) -> Any:
     """What was recalled for a reply, as in the `memory` event, without whatever has been forgotten since."""
     thread = await backend.conversations.threads.find(user, thread_id)
-    with recalling_for(request):
-        found = await marks.recalled_for(backend.memory, user, thread, message_id)
+    found = await marks.recalled_for(backend.memory, user, thread, message_id)
     return {"items": memory_event(found)["items"], "next": None}
 
 
