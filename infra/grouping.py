@@ -1,6 +1,7 @@
 """Calling an SQL function once for all who need it at the same moment."""
 
 import asyncio
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any, LiteralString
 
@@ -44,7 +45,8 @@ class GroupedFunction:
             if self._open is group:
                 self._open = None
         if len(group.calls) > 1:
-            group.results = group.results or asyncio.create_task(self._call_together(group.calls))
+            # In a context of its own, or it would wait for the first caller's share of the pool.
+            group.results = group.results or asyncio.create_task(self._call_together(group.calls), context=Context())
             if results := await asyncio.shield(group.results):
                 return results[place]
         return await self.within(self._db, *arguments)

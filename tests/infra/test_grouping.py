@@ -48,6 +48,21 @@ async def test_only_the_call_that_needs_a_lock_waits_for_it(db, add):
     assert await db.value("show lock_timeout") == "0"
 
 
+async def test_a_group_does_not_wait_for_a_user_who_has_borrowed_their_whole_share(db, add):
+    async def as_user(user, id):
+        db.work_for(user)
+        return await add(id, 1)
+
+    async with db.transaction() as tx:
+        await tx.execute("select from counters where id = 0 for update")
+        blocked = [asyncio.create_task(as_user("noisy", 0)) for _ in range(6)]
+        while await tx.value("select count(*) from pg_locks where not granted") < 4:
+            await asyncio.sleep(0.01)
+        await asyncio.gather(as_user("noisy", 1), as_user("other", 2))
+    await asyncio.gather(*blocked)
+    assert await totals(db, 3) == [6, 1, 1]
+
+
 async def test_a_cancelled_call_stops_no_other_and_does_not_join_a_later_group(db, add):
     alone = asyncio.create_task(add(0, 1))
     await asyncio.sleep(0)
