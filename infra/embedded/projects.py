@@ -32,6 +32,9 @@ def with_own_data(settings: Settings) -> Settings:
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
         claim = settings.data_dir / "project.json"
         with locked(claim):
+            # Data from before there were claims may be any project's, and each must still find its own.
+            if not claim.stat().st_size and (settings.data_dir / "postgres").exists():
+                return settings
             if not (other := _other_project(claim, home)):
                 claim.write_text(json.dumps({"home": home, "started_in": str(Path.cwd())}))
                 return settings

@@ -107,6 +107,13 @@ def test_projects_that_name_no_data_folder_do_not_share_one(tmp_path, monkeypatc
     enter("renamed")
     assert data_dir(prompt="prompt.md") == accounts
 
+    # As the first release leaves it.
+    (accounts / "project.json").unlink()
+    (accounts / "postgres").mkdir()
+    for name in ("renamed", "bakery"):
+        enter(name)
+        assert data_dir(prompt="prompt.md") == accounts
+
 
 def test_mounted_in_another_application_it_logs_no_user_text(make_settings, tmp_path):
     (tmp_path / "graph.py").write_text(
