@@ -190,8 +190,13 @@ class Scrubjay(Server):
 
     async def drain(self) -> None:
         """Delayed jobs and episodes are made due. That spares the wait and none of the work."""
-        give_up, last = time.monotonic() + 300, None
+        # In the order in which they come due: facts after minutes, and episodes after half an hour.
+        await self._finish_backlog()
         self.db.execute("select queue_idle_threads('0', 1000000)")
+        await self._finish_backlog()
+
+    async def _finish_backlog(self) -> None:
+        give_up, last = time.monotonic() + 300, None
         while any((backlog := self.backlog()).values()):
             if time.monotonic() > give_up:
                 sys.exit(f"Background work did not drain: {backlog}\n{self.log.read_text()[-3000:]}")
