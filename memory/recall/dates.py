@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from typing import NamedTuple
 
+from ..vocabulary import MONTHS
+
 # A first day, and the day after the last.
 Days = tuple[date, date]
 
@@ -16,8 +18,7 @@ class Period(NamedTuple):
     end: float
 
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _MONTHS) + "|sept"
+_MONTH = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in MONTHS) + "|sept"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday".split()  # noqa: SIM905
 _COUNTS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 _COUNT = r"\d{1,3}|(?:a )?couple(?: of)?|(?:a )?few|several|an?|" + "|".join(_COUNTS)
@@ -46,7 +47,7 @@ def _number(word: str) -> int:
 
 
 def _month(word: str) -> int:
-    return next((n for n, name in enumerate(_MONTHS, 1) if name.startswith(word)), 0) or _number(word)
+    return next((n for n, name in enumerate(MONTHS, 1) if name.startswith(word)), 0) or _number(word)
 
 
 def _months(year: int, month: int, count: int = 1) -> Days:

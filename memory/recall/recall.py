@@ -161,23 +161,6 @@ class Recall(Storage):
         start, stop = max(at + part.start, 0), at + part.stop
         return [Recalled.of(index, int(each)) for each in positions[start:stop]], stop < len(positions)
 
-    async def similar(self, user: str, text: str, *, kind: str | None = None, limit: int = 10) -> list[Recalled]:
-        """The nearest memories, with the cosine as `score`. None while the embeddings endpoint is down."""
-        index = await self.cache.get(user)
-
-        def eligible() -> np.ndarray:
-            return index["alive"] & (index["kind"] == KINDS.index(kind) if kind else True)
-
-        if not eligible().any() or (vector := await self.query_vector(text)) is None:
-            return []
-        await self.await_vectors(user, index, eligible(), in_turn=False)
-        positions = np.flatnonzero(eligible() & index["embedded"])
-        if not len(positions):
-            return []
-        cosines = index.cosines(vector)[positions]
-        nearest = np.argsort(-cosines)[:limit].tolist()
-        return [Recalled.of(index, int(positions[at]), float(cosines[at]), "similar meaning") for at in nearest]
-
     async def _add_earlier(
         self, query: Query, index: UserIndex, earlier: Sequence[Message], thread: int | None
     ) -> None:

@@ -12,6 +12,7 @@ from psycopg.types.json import Jsonb
 
 from scrubjay.infra.chroma import collections_path, rotation_secret
 from scrubjay.memory.recall import prepare
+from scrubjay.memory.recall.items import Recalled
 
 
 def texts(items):
@@ -114,3 +115,14 @@ async def chroma_contents(settings, db):
 
 def embedded_texts(endpoint):
     return [text for _, inputs in endpoint.requests for text in inputs]
+
+
+async def nearest(recall, user, text, kind=None, limit=10):
+    """By their vectors alone, with the cosine as `score`. A search would also find a memory by its words."""
+    index = await recall.cache.get(user)
+    if (vector := await recall.query_vector(text)) is None:
+        return []
+    await recall.await_vectors(user, index, index["alive"], in_turn=False)
+    cosines, positions = index.cosines(vector), (index["alive"] & index["embedded"]).nonzero()[0].tolist()
+    found = [Recalled.of(index, position, float(cosines[position])) for position in positions]
+    return sorted((item for item in found if kind in (None, item.kind)), key=lambda item: -item.score)[:limit]

@@ -9,7 +9,7 @@ import numpy as np
 import psycopg
 import pytest
 from support import first_release
-from support.recalling import chroma_contents, embedded_texts, embeddings_endpoint
+from support.recalling import chroma_contents, embedded_texts, embeddings_endpoint, nearest
 
 from scrubjay.infra import metrics
 from scrubjay.infra.migrate import migrate
@@ -87,7 +87,7 @@ async def test_recall_by_meaning_works_before_the_move_and_moves_its_user(upgrad
     id, _, _, user = upgraded.indexed[-1]
     upgraded.endpoint.vector = lambda text: upgraded.vectors[id].tolist() if text == "zzz" else [1.0] + [0.0] * 63
     async with upgraded.node() as recall:
-        assert (await recall.similar(user, "zzz"))[0].id == id
+        assert (await nearest(recall, user, "zzz"))[0].id == id
         await recall.flush()
     assert not await upgraded.db.value(f"{UNMOVED} and user_id = %s", [user])
     assert len(embedded_texts(upgraded.endpoint)) <= 10  # The query, eight texts to calibrate by, and one row.

@@ -4,7 +4,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
-from support.recalling import texts
+from support.recalling import nearest, texts
 
 from scrubjay.infra.text import estimate_tokens
 from scrubjay.memory.recall import as_lines
@@ -125,7 +125,7 @@ async def test_a_question_about_last_time_recalls_the_last_conversation(recall, 
 async def test_similar_gives_cosines_of_one_kind(recall, store):
     await store.say("Lives in Beijing", "Owns a dog", kind="fact")
     await store.say("Lives in Beijing")
-    same, other = await recall.similar("ana", "Lives in Beijing", kind="fact")
+    same, other = await nearest(recall, "ana", "Lives in Beijing", kind="fact")
     assert (same.kind, same.score, other.text) == ("fact", pytest.approx(1, abs=0.01), "Owns a dog")
 
 

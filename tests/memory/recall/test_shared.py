@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import numpy as np
 import pytest
-from support.recalling import chroma_contents, embedded_texts, texts
+from support.recalling import chroma_contents, embedded_texts, nearest, texts
 
 from scrubjay.infra.chroma import ChromaDown
 
@@ -101,7 +101,7 @@ async def test_recall_by_meaning_does_not_need_it(node, refusing_url, store, db,
         await store.say("Keeps bees", "Knits", kind="fact")
         await recall.catch_up()
         assert (await recall.cache.get("ana"))["embedded"].all()
-        assert (await recall.similar("ana", "knits"))[0].text == "Knits"
+        assert (await nearest(recall, "ana", "knits"))[0].text == "Knits"
     async with node() as recall:
         await recall.catch_up()
         await assert_holds("Keeps bees", "Knits")

@@ -4,7 +4,7 @@ import asyncio
 import threading
 
 import pytest
-from support.recalling import embedded_texts, texts
+from support.recalling import embedded_texts, nearest, texts
 
 from scrubjay.infra.errors import SetupError
 from scrubjay.memory.recall.rows import packed_terms
@@ -28,7 +28,7 @@ async def test_another_node_loads_what_a_turn_stored_without_embedding_it(node, 
     endpoint.requests.clear()
     async with node() as recall:
         assert (await recall.cache.get("ana"))["embedded"].all()
-        [best, _] = await recall.similar("ana", "bees keep I")
+        [best, _] = await nearest(recall, "ana", "bees keep I")
     assert (best.text, best.score) == ("I keep bees", pytest.approx(1, abs=0.001))
     assert "I keep bees" not in embedded_texts(endpoint)
 
@@ -40,7 +40,7 @@ async def test_a_vector_that_another_node_wrote_late_is_fetched(node, endpoint, 
         assert not (await b.cache.get("ana"))["embedded"].any()
         endpoint.held.clear()
         await a.flush()
-        assert texts(await b.similar("ana", "bees")) == ["I keep bees"]
+        assert texts(await nearest(b, "ana", "bees")) == ["I keep bees"]
     assert embedded_texts(endpoint).count("I keep bees") == 1
 
 
@@ -62,7 +62,7 @@ async def test_nothing_of_an_old_text_stays_in_its_row_or_arrives_late(node, end
         endpoint.held.clear()
         await recall.flush()
         assert await db.rows("select vector, terms from memories") == [{"vector": None, "terms": None}] * 2
-        assert [item.score for item in await recall.similar("ana", "I keep goats")] == [pytest.approx(1, abs=1e-3)] * 2
+        assert [item.score for item in await nearest(recall, "ana", "I keep goats")] == [pytest.approx(1, abs=1e-3)] * 2
         await recall.flush()
     await assert_complete(db)
 
@@ -97,7 +97,7 @@ async def test_vectors_of_two_embedders_never_mix(node, endpoint, store, db):
     for model, endpoint.dimensions in [("one", 64), ("two", 64), ("three", 32), ("three", 48)]:
         endpoint.requests.clear()
         async with node(embedding_model=model) as recall:
-            assert (await recall.similar("ana", "keep bees"))[0].text == "I keep bees"
+            assert (await nearest(recall, "ana", "keep bees"))[0].text == "I keep bees"
             await recall.catch_up()
         assert {"The bus was late", "I row"} <= set(embedded_texts(endpoint))
         await assert_complete(db, endpoint.dimensions)
@@ -109,7 +109,7 @@ async def test_an_endpoint_may_change_its_dimension_while_a_node_runs(node, endp
         for endpoint.dimensions in (64, 32, 64):
             await store.say("I knit", "Good", alternate=True, tell=recall)
             assert "I keep bees" in texts((await recall.retrieve("ana", "Do I keep bees")).items)
-            assert (await recall.similar("ana", "keep bees"))[0].text == "I keep bees"
+            assert (await nearest(recall, "ana", "keep bees"))[0].text == "I keep bees"
             await recall.flush()
             await recall.catch_up()
             await assert_complete(db, endpoint.dimensions)

@@ -4,6 +4,7 @@ from uuid import uuid4
 import pytest
 from support.databases import new_database
 from support.exports import AT, mem0
+from support.recalling import nearest
 from support.remembering import fact
 
 from scrubjay.infra.postgres import open_database
@@ -98,7 +99,7 @@ async def test_a_mem0_memory_that_was_never_filed_is_recalled_and_stays_forgotte
     (path := tmp_path / "mem0.json").write_text(json.dumps([mem0()]))
     [batch] = batches(Reading(ann.id, "me").parts([path]))
     await importing.import_archive(ann.memory, ann.id, Archive.model_validate_json(batch.body(False)))
-    [found] = await ann.memory.recall.similar(ann.id, "allergic to peanuts", kind="fact", limit=5)
+    [found] = await nearest(ann.memory.recall, ann.id, "allergic to peanuts", kind="fact", limit=5)
     await ann.memory.forget(ann.id, found.id)
     await importing.import_archive(ann.memory, ann.id, Archive.model_validate_json(batch.body(True)))
     assert await ann.facts() == []
