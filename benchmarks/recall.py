@@ -2,7 +2,15 @@
 
     uv run python benchmarks/recall.py [--age DAYS] [FILE...]
 
-docs/recall.md describes the files and the method. With no file it runs the small Chinese set that lies beside it.
+With no file it runs the small Chinese set that lies beside it. docs/recall.md has the results.
+
+Each question is asked with memory `read_only`. A message counts if the prompt has 400 of its characters, or four fifths
+of a shorter one. The plain search cuts each message at 700 characters, and spends no tokens on dates and labels.
+
+LoCoMo is read in its own format. Any other set is gzipped JSON in the form below. `conversations` and `background`,
+which all users share, have the format of an import, and `evidence` lists message ids.
+
+    {"background": [], "users": [{"conversations": [], "questions": [{"ask": "Where do I live?", "evidence": ["m7"]}]}]}
 """
 
 import argparse
