@@ -1,6 +1,8 @@
 """Posting a request and reading its events. The three HTTP wires share this, and it logs no URL: one may hold a key."""
 
 import asyncio
+import platform
+import re
 import socket
 import sys
 import urllib.request
@@ -25,6 +27,8 @@ _READS_PER_SECOND = 1500
 _SHORTEST_GATHERING, _LONGEST_GATHERING = 0.02, 0.25
 # A read of this size has gathered already.
 _LARGE_READ = 8192
+# Only Linux, from 4.18, is known to wake a reader for bytes that came before the socket's mark was lowered.
+_LOWERING_WAKES = sys.platform == "linux" and [*map(int, re.findall(r"\d+", platform.release()))] >= [4, 18]
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 
 
@@ -82,8 +86,7 @@ class Transport:
 def _left_in_the_kernel(response: aiohttp.ClientResponse) -> Iterator[None]:
     """Keep a few tokens from waking the event loop. Pausing the transport would not do that behind TLS."""
     transport = response.connection and response.connection.transport
-    # Only Linux is known to wake a reader for bytes that came before the mark was lowered.
-    connection = transport.get_extra_info("socket") if transport and sys.platform == "linux" else None
+    connection = transport.get_extra_info("socket") if transport and _LOWERING_WAKES else None
 
     def wake_from(size: int) -> None:
         if connection and connection.fileno() >= 0:
