@@ -38,13 +38,19 @@ class Chatting:
         return time.monotonic() - at < _RECENT_SECONDS
 
 
-@dataclass(frozen=True)
+@dataclass
 class Courtesy:
     chatting: Chatting
     # Whose work it is.
     user: str | None
     # For how many seconds one piece of work gives way. It may be in a transaction, which may idle for only 5 s.
     patience: float = 2
+    # When its transaction last had an answer. The pieces between two statements share their patience.
+    idle_since: float = math.inf
+
+    def ends_at(self, began: float) -> float:
+        """For a piece of work that began at this time of `time.monotonic`."""
+        return min(began, self.idle_since) + self.patience
 
     @property
     def is_due(self) -> bool:
@@ -65,10 +71,15 @@ def giving_way(courtesy: Courtesy | None) -> Iterator[None]:
         COURTESY.reset(token)
 
 
+def note_idle_transaction(since: float) -> None:
+    if courtesy := COURTESY.get():
+        courtesy.idle_since = since
+
+
 async def give_way(since: float) -> None:
     """Between two slices of work on the event loop, which began at this time of `time.monotonic`."""
     courtesy, now = COURTESY.get(), time.monotonic()
-    if courtesy and courtesy.is_due and now < min(courtesy.chatting.urgent_until, since + courtesy.patience):
+    if courtesy and courtesy.is_due and now < min(courtesy.chatting.urgent_until, courtesy.ends_at(since)):
         await asyncio.sleep(courtesy.chatting.urgent_until - now)
 
 

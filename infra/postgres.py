@@ -1,7 +1,9 @@
 """The pool of Postgres connections, and the few ways in which we query it."""
 
 import asyncio
+import math
 import select
+import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
@@ -15,6 +17,7 @@ from psycopg.types.json import JsonbDumper, set_json_dumps, set_json_loads
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
 from .errors import SetupError
+from .giving_way import note_idle_transaction
 
 Params = Sequence[Any] | Mapping[str, Any] | None
 Connection = AsyncConnection[DictRow]
@@ -41,7 +44,9 @@ class Queries:
         self.connection = connection
 
     async def execute(self, sql: LiteralString, params: Params = None) -> AsyncCursor[DictRow]:
-        return await self.connection.execute(sql, params)
+        cursor = await self.connection.execute(sql, params)
+        note_idle_transaction(since=time.monotonic())
+        return cursor
 
     async def rows(self, sql: LiteralString, params: Params = None) -> list[DictRow]:
         return await (await self.execute(sql, params)).fetchall()
@@ -85,7 +90,10 @@ class Database(Queries):
         async with self.lend() as connection, connection.transaction():
             # Otherwise a frozen node would keep its locks, and nobody could take over its threads.
             await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
-            yield Queries(connection)
+            try:
+                yield Queries(connection)
+            finally:
+                note_idle_transaction(since=math.inf)
 
     @asynccontextmanager
     async def lend(self) -> AsyncIterator[Connection]:
@@ -110,6 +118,17 @@ class Database(Queries):
             if share:
                 share.release()
                 _SHARE.set(share)
+
+
+@asynccontextmanager
+async def for_everybody(lock: asyncio.Lock | asyncio.Semaphore) -> AsyncIterator[None]:
+    """Hold a lock that all users need. Its holder borrows from no share, or all would wait for one user's queries."""
+    token = _SHARE.set(None)
+    try:
+        async with lock:
+            yield
+    finally:
+        _SHARE.reset(token)
 
 
 def is_outage(error: Exception) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..infra.postgres import Database
+from ..infra.postgres import Database, for_everybody
 from ..memory.recall.fusion import keyword_scores
 from ..memory.recall.words import WordIndex, terms
 from .chunks import searched_text
@@ -46,7 +46,7 @@ class Keywords:
         """Catch up with this state of the `knowledge` row, at least."""
         if self.version >= version:
             return
-        async with self._following:
+        async with for_everybody(self._following):
             if self.version >= version:
                 return
             # Removed chunks keep their postings, so an index that is mostly those starts afresh.

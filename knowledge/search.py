@@ -8,7 +8,7 @@ import numpy as np
 from psycopg.rows import DictRow
 
 from ..infra.chroma import ChromaDown, Collection
-from ..infra.postgres import Database
+from ..infra.postgres import Database, for_everybody
 from ..memory.recall.fusion import closeness, unrelated_cosine
 from ..models.embedder import Embedder, EmbedderDown
 from .chatter import CHATTER
@@ -120,7 +120,7 @@ class Search:
             found, words = await look()
             if self._keywords.version > seen and words.keys() - {chunk["id"] for chunk in found["chunks"]}:
                 # What we look for is being rewritten as fast as we follow, so its writers wait a moment.
-                async with self._holding_writers, self._db.transaction() as tx:
+                async with for_everybody(self._holding_writers), self._db.transaction() as tx:
                     [state] = await tx.rows("select version, removed_at from knowledge for share")
                     await asyncio.shield(self._keywords.follow(**state))
                     found, words = await look()

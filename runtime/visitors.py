@@ -9,7 +9,7 @@ from uuid import UUID, uuid4
 
 from psycopg import OperationalError
 
-from ..infra.postgres import Database
+from ..infra.postgres import Database, for_everybody
 from ..infra.settings import Settings
 from ..infra.visitors import VISITOR_PREFIX
 from .admission import check_visitor
@@ -86,5 +86,5 @@ class Visitors:
         await self._db.execute("delete from merges where at < now() - interval '2 days'")
 
     async def _count(self, query: LiteralString, *params: Any) -> None:
-        async with self._counting:
+        async with for_everybody(self._counting):
             await check_visitor(self._db, query, *params)

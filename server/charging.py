@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from ..infra.errors import Refusal
 from ..infra.giving_way import Chatting, Courtesy, giving_way
@@ -33,6 +33,8 @@ _LONG_STEP, _LONG_STEP_WEIGHT = 0.01, 10
 _LOOK_AGAIN_SECONDS = 0.1
 # A first call may itself be waiting for the request behind it, as a run does for its cancellation.
 _SECONDS_FOR_A_FIRST_CALL = 1
+# A request for a run has done its work by then, and only waits for the model.
+_SECONDS_TO_BEGIN_A_RUN = 0.2
 _SECONDS_TO_EMBED_A_TOKEN = 25e-6
 
 
@@ -47,15 +49,27 @@ class Bill:
 BILL: ContextVar[Bill | None] = ContextVar("bill", default=None)
 
 
+@dataclass(frozen=True)
+class _Request(Generic[T]):
+    user: str
+    route: str
+    # A guess from its size.
+    cost: float
+    work: Callable[[], Awaitable[T]]
+    # For so many seconds at most, it keeps its caller's other requests waiting.
+    holds_for: float
+
+
 @dataclass
 class _Account:
     # When all that they have spent will have been earned back.
     even_at: float = 0
     # What each route has lately cost them.
     costs: dict[str, float] = field(default_factory=dict)
-    # Requests that wait or run, and the costly ones that run.
+    # Those that wait or run.
     requests: int = 0
-    running: int = 0
+    # Until when each costly one that runs holds its place.
+    places: list[float] = field(default_factory=list)
     costly_line: asyncio.Lock = field(default_factory=asyncio.Lock)
     cheap_line: asyncio.Lock = field(default_factory=asyncio.Lock)
     first_call_lines: dict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
@@ -69,7 +83,9 @@ class Charges:
         self._chatting = chatting
         self._accounts: dict[str, _Account] = {}
 
-    async def run(self, user: str | None, route: str, size: int, work: Callable[[], Awaitable[T]]) -> T:
+    async def run(
+        self, user: str | None, route: str, size: int, work: Callable[[], Awaitable[T]], *, lasts_a_run: bool = False
+    ) -> T:
         """Do a request's work, once its user can afford it. `size` is that of its body."""
         if self._share == 1:
             return await work()
@@ -81,29 +97,29 @@ class Charges:
         if account.requests >= MOST_WAITING:
             raise too_many_waiting()
         account.requests += 1
-        cost = _cost_of_body(size)
+        holds_for = _SECONDS_TO_BEGIN_A_RUN if lasts_a_run else _LONGEST_WAIT
+        request = _Request(user, route, _cost_of_body(size), work, holds_for)
         try:
             if route not in account.costs and self._chatting.others_than(user):
                 # A route's first call goes alone, so that its cost is known before a flood of them starts.
-                async with _behind(account.first_call_lines[route]) as is_alone:
+                async with _behind(account.first_call_lines[route], holds_for) as is_alone:
                     if not is_alone:
                         account.costs.setdefault(route, 2 * CHEAP)
                     elif route not in account.costs:
-                        return await self._run_first(user, account, route, cost, work)
-            return await self._run(user, account, route, cost, work)
+                        return await self._run_first(account, request)
+            return await self._run(account, request)
         finally:
             account.requests -= 1
 
-    async def _run_first(
-        self, user: str, account: _Account, route: str, cost: float, work: Callable[[], Awaitable[T]]
-    ) -> T:
+    async def _run_first(self, account: _Account, request: _Request[T]) -> T:
         """Any that look cheap may turn out costly, so a busy caller tries one route after another."""
-        one_by_one = cost <= CHEAP and self._debt(account) > _CHEAP_ALLOWANCE
-        async with _behind(account.first_call_lines[""]) if one_by_one else nullcontext():
-            return await self._run(user, account, route, cost, work)
+        one_by_one = request.cost <= CHEAP and self._debt(account) > _CHEAP_ALLOWANCE
+        async with _behind(account.first_call_lines[""], request.holds_for) if one_by_one else nullcontext():
+            return await self._run(account, request)
 
-    async def _run(self, user: str, account: _Account, route: str, cost: float, work: Callable[[], Awaitable[T]]) -> T:
-        expected = max(cost, account.costs.get(route, 0))
+    async def _run(self, account: _Account, request: _Request[T]) -> T:
+        user, route = request.user, request.route
+        expected = max(request.cost, account.costs.get(route, 0))
         if costly := expected > CHEAP:
             async with account.costly_line:
                 while self._must_wait(user, account):  # noqa: ASYNC110
@@ -113,13 +129,15 @@ class Charges:
                 await asyncio.sleep(account.costs.get(route, CHEAP) / _CHEAP_SHARE)
         # In advance, so that those who wait do not all start together.
         self._charge(account, expected)
-        account.running += costly
-        bill = Bill()
+        bill, held_until = Bill(), time.monotonic() + request.holds_for
+        if costly:
+            account.places.append(held_until)
         try:
-            return await self._billed(user, work(), bill)
+            return await self._billed(user, request.work(), bill)
         finally:
-            account.running -= costly
-            cost += bill.seconds
+            if costly:
+                account.places.remove(held_until)
+            cost = request.cost + bill.seconds
             self._charge(account, max(0, cost - expected))
             account.costs[route] = max(cost, expected / 2)
 
@@ -144,15 +162,17 @@ class Charges:
         account.even_at = min(max(account.even_at, now) + seconds / self._share, latest)
 
     def _must_wait(self, user: str, account: _Account) -> bool:
-        return (self._debt(account) > _ALLOWANCE or account.running >= _AT_ONCE) and self._chatting.others_than(user)
+        now = time.monotonic()
+        running = sum(held_until > now for held_until in account.places)
+        return (self._debt(account) > _ALLOWANCE or running >= _AT_ONCE) and self._chatting.others_than(user)
 
 
 @asynccontextmanager
-async def _behind(line: asyncio.Lock) -> AsyncIterator[bool]:
+async def _behind(line: asyncio.Lock, seconds: float) -> AsyncIterator[bool]:
     """Yields False, without the lock, if those in front take too long."""
     held = False
     with suppress(TimeoutError):
-        async with asyncio.timeout(_SECONDS_FOR_A_FIRST_CALL):
+        async with asyncio.timeout(min(seconds, _SECONDS_FOR_A_FIRST_CALL)):
             held = await line.acquire()
     try:
         yield held

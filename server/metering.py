@@ -106,7 +106,7 @@ class RequestMeter:
                 raise
 
         work = answer_large if size > LARGE_BODY else answer_small
-        return await self._charges.run(caller.user, route.name, size, work)
+        return await self._charges.run(caller.user, route.name, size, work, lasts_a_run=True)
 
     def _require_room(self, caller: Identity) -> None:
         """A resent history stays in memory until its reply has ended."""

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from traceback import walk_stack
+from types import FrameType
 from typing import Any, TypeVar
 
 from ..infra.giving_way import COURTESY, Courtesy
@@ -23,6 +25,8 @@ _THREADS = 64
 _SWITCH_SECONDS = 0.0002
 # After a pause a thread works for this part of it, so that it still gets on while turns never cease.
 _WORK_AFTER_A_PAUSE = 0.2
+# These hold locks that the event loop may need. On Python 3.11, a `cached_property` has one for all of its objects.
+_LOCKING_MODULES = {"functools", "importlib._bootstrap", "logging"}
 
 
 class SideThreads(ThreadPoolExecutor):
@@ -64,18 +68,22 @@ class SideThreads(ThreadPoolExecutor):
 def _pausing(courtesy: Courtesy, grace: float) -> Iterator[None]:
     """Sleep while a turn is urgent. A trace function runs at every call, which is the only way to pause a thread."""
     chatting, began = courtesy.chatting, time.monotonic()
-    work_until = began + grace
+    work_until, ends_at = began + grace, courtesy.ends_at(began)
 
-    def at_each_call(frame: Any, event: str, argument: Any) -> None:
+    def at_each_call(frame: FrameType, event: str, argument: Any) -> None:
         nonlocal work_until
-        if work_until < (now := time.monotonic()) < (until := chatting.urgent_until):
+        if (now := time.monotonic()) > ends_at:
+            sys.settrace(None)
+        elif work_until < now < (until := chatting.urgent_until) and not _may_hold_a_lock(frame):
             time.sleep(until - now)
             work_until = time.monotonic() + (until - now) * _WORK_AFTER_A_PAUSE
-            if work_until > began + courtesy.patience:
-                sys.settrace(None)
 
     sys.settrace(at_each_call)
     try:
         yield
     finally:
         sys.settrace(None)
+
+
+def _may_hold_a_lock(frame: FrameType) -> bool:
+    return any(each.f_globals.get("__name__") in _LOCKING_MODULES for each, _ in walk_stack(frame))

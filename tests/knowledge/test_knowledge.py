@@ -14,6 +14,7 @@ from scrubjay.infra.text import estimate_tokens
 from scrubjay.knowledge import open_knowledge
 from scrubjay.knowledge.chunks import chunks_of
 from scrubjay.knowledge.formats import Document, Section
+from scrubjay.knowledge.keywords import Keywords
 from scrubjay.models.embedder import open_embedder
 
 HELP = Path(scrubjay.__file__).parent / "examples" / "support_desk" / "help"
@@ -238,3 +239,21 @@ async def test_chunks_lose_nothing_and_end_with_a_sentence():
         chunks = [row["text"] for row in await chunks_of(Document("", [Section([], None, text)]), "Title")]
         assert "".join(chunks).replace(" ", "") == text.replace(" ", "")
         assert all(chunk.endswith(ending.strip()) and estimate_tokens(chunk) <= 300 for chunk in chunks)
+
+
+async def test_a_user_who_has_borrowed_their_whole_share_keeps_nobody_from_new_documents(node, db):
+    async def as_noisy(work):
+        db.work_for("noisy")
+        return await work
+
+    async with node() as knowledge:
+        await knowledge.of("default").put("burr.md", b"E4471 means a jammed burr.")
+        keywords, [state] = Keywords(db, "default"), await db.rows("select version, removed_at from knowledge")
+        async with db.transaction() as tx:
+            await tx.execute("select pg_advisory_xact_lock(1)")
+            waits = [db.execute("select pg_advisory_xact_lock(1)") for _ in range(4)]
+            noisy = asyncio.gather(*map(as_noisy, [*waits, keywords.follow(**state)]))
+            await asyncio.sleep(0)
+            await keywords.follow(**state)
+        await noisy
+        assert keywords.matches("E4471", 1, [])

@@ -3,22 +3,25 @@
 import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from types import SimpleNamespace
 
+import httpx
 import psycopg
 import pytest
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import TypeAdapter, ValidationError
+from starlette.requests import ClientDisconnect
 from support.remembering import extractor
 from support.servers import KEY, wait_for
 
-from scrubjay.infra import giving_way, loops
+from scrubjay.infra import giving_way, loops, postgres
 from scrubjay.infra.errors import Refusal
 from scrubjay.infra.settings import Settings
 from scrubjay.memory.archive import Archive
 from scrubjay.server import app, charging, metering, side_threads
 from scrubjay.server.identity import Identity
-from scrubjay.testing import call
+from scrubjay.testing import ScriptedModel, call, reply
 
 
 def test_a_file_with_wrong_field_names_costs_a_handful_of_errors(user):
@@ -62,6 +65,29 @@ def test_a_users_writes_wait_without_holding_the_pools_connections(shared_site, 
         assert {turn.result().status for turn in turns} == {"completed"}
 
 
+def test_runs_that_wait_for_their_model_do_not_keep_their_users_next_ones_waiting(server, user, name, model, go):
+    long, asked = "A long message. " * 300, []
+
+    def respond(request):
+        if long.strip() in str(request.messages):
+            asked.append(request)
+            return reply("Hello there.", hold_after=1, until=go)
+        return "Hello."
+
+    def send(thread):
+        return user.post(f"/v1/threads/{thread}/messages", {"message": long}, headers={"Accept": "application/json"})
+
+    model.respond, other = respond, server.user(f"not-{name}")
+    other.say("t", "Hello")
+    with ThreadPoolExecutor(4) as pool:
+        answers = [pool.submit(send, thread) for thread in range(4)]
+        try:
+            wait_for(lambda: other.say("t", "Hello") and len(asked) == 4)
+        finally:
+            go.set()
+    assert [answer.result().status_code for answer in answers] == [200] * 4
+
+
 def test_requests_are_counted_for_each_caller_and_minute(monkeypatch):
     meter = metering.RequestMeter(Settings(api_key=KEY, requests_per_minute=2, service_requests_per_minute=3))
     monkeypatch.setattr(metering, "time", type("Clock", (), {"time": lambda: now}))
@@ -82,7 +108,7 @@ def clock(monkeypatch):
         clock.now += seconds
 
     fake = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.cpu, sleep=sleep)
-    for module in (charging, giving_way, loops, side_threads):
+    for module in (charging, giving_way, loops, postgres, side_threads):
         monkeypatch.setattr(module, "time", fake)
     return clock
 
@@ -173,6 +199,24 @@ def test_a_threads_work_is_charged_and_gives_way_to_others_turns_for_two_seconds
     assert interval < usual / 10 and sys.getswitchinterval() == usual
 
 
+def test_a_thread_does_not_pause_with_a_lock_that_the_event_loop_may_need(clock):
+    turns = giving_way.Chatting()
+
+    def is_paused(_=None):
+        clock.now = began = clock.now + 0.01
+        turns.turn_begins("bo")
+        turns.others_than("ana")
+        return clock.now > began
+
+    class Secret:
+        pattern = cached_property(is_paused)
+
+    turns.turn_begins("bo")
+    clock.now = 1
+    with side_threads.SideThreads() as threads, giving_way.giving_way(giving_way.Courtesy(turns, "ana")):
+        assert [threads.submit(work).result() for work in (lambda: Secret().pattern, is_paused)] == [False, True]
+
+
 async def test_a_long_loop_gives_way_to_others_turns_for_two_seconds(clock, monkeypatch):
     turns, pauses = giving_way.Chatting(), []
 
@@ -187,6 +231,63 @@ async def test_a_long_loop_gives_way_to_others_turns_for_two_seconds(clock, monk
         async for _ in loops.paced(range(100)):
             clock.now += 0.005
     assert (pauses.count(0.005), pauses.count(0.03)) == (100, 50)
+
+
+async def test_work_between_two_statements_of_a_transaction_gives_way_for_two_seconds_in_all(db, clock):
+    turns = giving_way.Chatting()
+
+    def pause_in_long_work():
+        began = clock.now
+        for _ in range(300):
+            clock.now += 0.011
+            turns.turn_begins("bo")
+        return round(clock.now - began - 3.3)
+
+    turns.turn_begins("bo")
+    with side_threads.SideThreads() as threads, giving_way.giving_way(giving_way.Courtesy(turns, "ana")):
+        pauses = []
+        async with db.transaction() as tx:
+            for _ in range(2):
+                await tx.execute("select")
+                pauses += [threads.submit(pause_in_long_work).result() for _ in range(2)]
+        pauses += [threads.submit(pause_in_long_work).result() for _ in range(2)]
+    assert pauses == [1, 0, 1, 0, 1, 1]
+
+
+def request_of(method, connected=True):
+    async def receive():
+        return {"type": "http.request" if connected else "http.disconnect"}
+
+    return Request({"type": "http", "method": method}, receive)
+
+
+@pytest.mark.parametrize(("size", "most"), [(20_000_000, 2), (20_000_001, 1)])
+async def test_a_user_sends_two_large_bodies_at_once_but_only_one_over_20_mb(size, most):
+    meter, running, at_once = metering.RequestMeter(Settings(api_key=KEY)), set(), []
+
+    async def read(request):
+        running.add(request_id := id(request))
+        await asyncio.sleep(0)
+        at_once.append(len(running))
+        running.remove(request_id)
+
+    route = metering.Route("import", read, lambda _: asyncio.sleep(0, Response()))
+    await asyncio.gather(*(meter.serve(Identity("ana"), route, request_of("POST"), size) for _ in range(4)))
+    assert max(at_once) == most
+
+
+async def test_a_read_whose_client_has_gone_is_dropped_but_a_deletion_is_not():
+    meter, handled = metering.RequestMeter(Settings(api_key=KEY)), []
+
+    async def handle(request):
+        handled.append(request.method)
+
+    route = metering.Route("thread", lambda request: asyncio.sleep(0, request), handle)
+    with pytest.raises(ClientDisconnect):
+        await meter.serve(Identity("ana"), route, request_of("GET", connected=False), 0)
+    await meter.serve(Identity("ana"), route, request_of("DELETE", connected=False), 0)
+    await meter.serve(Identity("ana"), route, request_of("GET"), 0)
+    assert handled == ["DELETE", "GET"]
 
 
 async def test_large_bodies_count_against_their_caller_until_their_replies_end():
@@ -206,6 +307,21 @@ async def test_large_bodies_count_against_their_caller_until_their_replies_end()
         await send("ana")
     await replies[0]({"type": "http"}, None, lambda message: asyncio.sleep(0))
     await send("ana")
+
+
+async def test_a_retry_is_charged_for_the_message_that_it_answers_again(make_settings, db, monkeypatch):
+    monkeypatch.setattr(charging, "_SECONDS_TO_EMBED_A_TOKEN", 1000)
+    headers = {"Authorization": f"Bearer {KEY}", "X-User-Id": "ana", "Accept": "application/json"}
+    with ScriptedModel() as model:
+        model.respond = lambda _: "Hello."
+        node = app.create_app(make_settings(base_url=model.url, model="scripted", api_key=KEY, worker=False))
+        async with (
+            node.router.lifespan_context(node),
+            httpx.AsyncClient(transport=httpx.ASGITransport(node), base_url="http://localhost", headers=headers) as ana,
+        ):
+            await ana.post("/v1/threads/t/messages", json={"message": "Hello"})
+            assert (await ana.post("/v1/threads/t/retry")).json()["status"] == "completed"
+    assert node.state.meter._charges._accounts["ana"].costs["retry"] >= 1000
 
 
 async def test_a_charged_request_can_be_cancelled_and_fail():
