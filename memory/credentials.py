@@ -23,29 +23,35 @@ _KEY = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^\s:/@]{0,100}:([^\s/]{1,200})(?=@)")
 _BEARER = re.compile(r"(?i)bearer\s{1,3}(?=[\w.~+/=-]{0,200}\d)([\w.~+/=-]{12,})", re.ASCII)
-# With no name beside it, a password is told by its look. Few other words have both cases, a digit, and one of these
-# marks inside. Those that do are mostly addresses, links, or numbers such as "Order#1234".
+# A password that nothing calls one is a guess. User names, coupons, ids and products look much like passwords, and a
+# wrong guess loses them, so each of the next two ways asks for more than a mix of letters and digits.
+_MIXED_WORD = re.compile(
+    r"""(?<![\w@&$!#%*+\-/=?\\^]) (?<!\w\.) (?= [\w@&$!#%*]{0,39} \d ) (?= [\w@&$!#%*]{0,39} [a-z]{2} )
+    [A-Za-z0-9] [\w@&$!#%*]{6,39}+ (?! [.:-] \w | [\w=/(] )""",
+    re.VERBOSE | re.ASCII,
+)
+_LABELLED = re.compile(rf"(?:{HARMLESS_NAMES}) [\d\#]", re.VERBOSE | re.IGNORECASE)
+# By its look: it has a mark inside, and either disguises a word, as "Tr0ub4dor&3" does, or ends like "Admin@123".
 _INNER_MARK = re.compile(r"[@&$!#](?<=[A-Za-z0-9].)[A-Za-z0-9]")
-_STRONG_PASSWORD = re.compile(
-    r"""(?<![!#-&+\-/-9=?-Z\\^_a-z]) (?<![A-Za-z0-9]\.)
-    (?= [\w@&$!#]{0,39} \d ) (?= [\w@&$!#]{0,39} [a-z]{2} ) (?= [\w@&$!#]{0,39} [A-Z] )
-    (?! \w{1,39} [#$] [A-Z]{0,3} \d+ \b (?![@&$#]) )
-    (?= \w{1,38} [@&$!#] [A-Za-z0-9] ) [A-Za-z0-9] [\w@&$!#]{7,39}+ (?! [.-] \w | [\w=/(;] )""",
-    re.VERBOSE | re.ASCII,
-)
-# Or by what is done with it: "I can't log in with hunter2x9", and "my login is ann@b.example / hunter2x9".
-_SIGNING_IN = re.compile(
-    r"(?i)\b(?:log|sign)(?:g?ed|g?ing|s)?[ -]?(?:in|on)(?:to)?\b|locked out|credentials|登[录錄陆]"
-)
-_USED = re.compile(
-    r"""(?: \b (?i: with | using | used? | tried | typ(?:ed?|ing) | enter(?:ed|ing)? ) [ ]
-          | (?: 用 | 输入了? | 试[了过] ) \ ?
-          | @ [\w.-]{3,60} (?: \ ?[/:]\ ? | \ and\ ) ) ["'“]?
-    (?! [A-Z][A-Za-z]+\d{1,3} \b | i[A-Z] )                    # "Office365" and "iPhone15" are products
-    (?= [\w@&$!#%*]{0,39} \d ) (?= [\w@&$!#%*]{0,39} [a-z]{3} ) ( [\w@&$!#%*]{7,40}+ ) (?! [.-] \w | [\w=/(:] )""",
-    re.VERBOSE | re.ASCII,
+_MADE_UP = re.compile(r"[A-Za-z]{2}[0134][a-z]{2}|^[A-Z][@0134][a-z]{2}|[a-z]{2}0[a-z]|@(?:123\d*|20\d\d)!?$")
+_PLAYER_TAG = re.compile(r"\w+#\d{4,5}")
+# By what is done with it: "I can't log in with hunter2x9", and "my login is ann@b.example / hunter2x9".
+_SIGN_IN = r"(?:log|sign)(?:g?ed|g?ing|s)?[ -]?(?:in|on)(?:to)?\b"
+_SIGNING_IN = re.compile(rf"(?i)\b{_SIGN_IN}|locked out|credentials|登[录錄陆]")
+_FAILING_TO_SIGN_IN = re.compile(
+    rf"(?i)(?:n['’]?t|not|unable to) (?:let me )?{_SIGN_IN}|locked out|登[录錄陆](?:不|失败)"
 )
 _SIGNING_IN_REACH = 80
+_USED = re.compile(
+    r"""(?: \b (?: with | using | used? ) [ ] | 用\ ?
+          | (?P<typed> \b (?: tried | typ(?:ed?|ing) | enter(?:ed|ing)? ) [ ] | (?: 输入了? | 试[了过] ) \ ? )
+          | (?P<after_address> @ [\w.-]{3,60} \ ?[/:]\ ? | \b with\ \S{1,60} @ [\w.-]{3,60} \ and\ ) ) ["'“]? \Z""",
+    re.VERBOSE | re.IGNORECASE | re.ASCII,
+)
+# What "jsmith84" and "iphone15" lack: a mark, a second group of digits, or digits that people pick for passwords.
+_UNLIKE_A_NAME = re.compile(
+    r"[@&$!#%*].|^[A-Z].*\d{4}!|^[a-z]+\d+[a-z]+\d|(?<!\d)(?:123(?:4|45|456\d*)?|520|1314|666+|888+)!?$"
+)
 
 # A password can be anything, a code has digits, and the last names are also everyday words, as in "Token 2049".
 NAMES = r"""
@@ -133,10 +139,8 @@ def credentials(text: str) -> Iterator[Span]:
         yield from (match.span(1) for match in _URL_PASSWORD.finditer(text))
     if "bearer" in lowered:
         yield from (match.span(1) for match in _BEARER.finditer(text))
-    if _INNER_MARK.search(text):
-        yield from (match.span() for match in _STRONG_PASSWORD.finditer(text))
-    if any(part in lowered for part in ("log", "sign", "locked", "credentials", "登")):
-        yield from _used_to_sign_in(text)
+    if _INNER_MARK.search(text) or any(part in lowered for part in ("log", "sign", "locked", "credentials", "登")):
+        yield from (word.span() for word in _MIXED_WORD.finditer(text) if _is_unnamed_password(word))
     if any(part in lowered for part in _PARTS_OF_NAMES):
         yield from _named(text)
         for name in filter(_names_a_secret, _ANY_NAME.finditer(text)):
@@ -148,10 +152,17 @@ def credentials(text: str) -> Iterator[Span]:
                 yield match.span("value")
 
 
-def _used_to_sign_in(text: str) -> Iterator[Span]:
-    for match in _USED.finditer(text):
-        if _SIGNING_IN.search(text, max(match.start() - _SIGNING_IN_REACH, 0), match.end() + _SIGNING_IN_REACH):
-            yield match.span(1)
+def _is_unnamed_password(word: re.Match[str]) -> bool:
+    if _LABELLED.match(word[0]):
+        return False
+    if _INNER_MARK.search(word[0]) and _MADE_UP.search(word[0]) and not _PLAYER_TAG.fullmatch(word[0]):
+        return True
+    text, start = word.string, max(word.start() - _SIGNING_IN_REACH, 0)
+    around = text, start, word.end() + _SIGNING_IN_REACH
+    if not (_SIGNING_IN.search(*around) and (used := _USED.search(text, start, word.start()))):
+        return False
+    typed_in_vain = used["typed"] and _FAILING_TO_SIGN_IN.search(*around)
+    return bool(typed_in_vain or used["after_address"] or _UNLIKE_A_NAME.search(word[0]))
 
 
 def _named(text: str) -> Iterator[Span]:
