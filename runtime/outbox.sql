@@ -61,12 +61,14 @@ create function closing_of(_interrupt text) returns jsonb language sql stable as
 $$;
 
 -- A deleted thread's queue goes, except that a receiver must learn to take an approval's buttons away. The rows ahead
--- of such a closing stay for the order's sake, and are skipped. Of a user who is being erased, nothing stays.
+-- of such a closing stay for the order's sake, and are skipped. They hold only ids, and outlast even an erasure.
 create function keep_closings() returns trigger language plpgsql as $$
 begin
-    delete from outbox where thread = old.id and not (
-        exists (select from users where id = old.user_id)
-        and seq <= (select coalesce(max(seq), 0) from outbox where thread = old.id and type = 'approval.closed'));
+    -- An erasure deletes threads whose approvals are still open.
+    update interrupts set closed_at = now(), closed_by = 'withdrawn'
+    where thread = old.id and kind = 'approval' and closed_at is null;
+    delete from outbox where thread = old.id
+      and seq > (select coalesce(max(seq), 0) from outbox where thread = old.id and type = 'approval.closed');
     update outbox set user_id = old.user_id, thread_name = old.name, project = old.project,
                       closing = case when type = 'approval.closed' then closing_of(subject) end
     where thread = old.id;

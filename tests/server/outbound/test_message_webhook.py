@@ -222,6 +222,23 @@ def test_a_deletion_closes_what_waits_and_says_so(user, name, model, receiver, o
     assert trail == [("refund", "withdrawn"), ("send_email", "cancel")]
 
 
+def test_an_erasure_closes_what_waits_and_then_keeps_nothing(pushing_site, user, name, model, receiver, stalled, go):
+    model.script("Hold on.", call("refund", amount=30), call("send_email", to="a"))
+    user.say("t", "Hello")
+    asked = [user.say("t", text).one("approval")["interrupt_id"] for text in ("Refund me", "Mail a")]
+    stalled.wait()
+
+    user.request("DELETE", "/v1/me").raise_for_status()
+    assert pushing_site.sql("select 1 from outbox where user_id = %s", name)
+    go.set()
+
+    _, *closed = pushed = receiver.taken(name, 3)
+    assert list(map(gist, pushed)) == ["Hold on.", "approval.closed", "approval.closed"]
+    closings = {each["data"]["approval"]["interrupt_id"]: each["data"]["approval"]["closed_by"] for each in closed}
+    assert closings == dict.fromkeys(asked, "withdrawn")
+    wait_for(lambda: not pushing_site.sql("select 1 from outbox where user_id = %s", name))
+
+
 def test_a_killed_node_loses_nothing(pushing_site, server, user, name, model, receiver, stalled, go):
     model.script("Hold on.", "Behind it.")
     user.say("t", "One")
