@@ -32,3 +32,4 @@ def run(arguments: Namespace) -> None:
         except SetupError as error:
             raise SetupError(f"{error} The data is restored: mend this, then run `scrubjay reindex`.") from None
     print(f"Restored {arguments.file}.")
+    print("Users, threads and memories that were erased since this backup was made are back. Erase them again.")

@@ -66,7 +66,8 @@ def test_back_up_wipe_restore_and_move_to_external_stores(stores, empty_database
 
         shutil.rmtree(tmp_path / "data")
         assert "holds no Scrubjay data" in scrubjay(tmp_path, "backup", "live.dump")[1]
-        assert scrubjay(tmp_path, "restore", "live.dump") == (0, "")
+        restored = run_forked("restore", "live.dump", "--data-dir", "data", cwd=tmp_path, env=os.environ)
+        assert (restored.returncode, restored.stderr) == (0, "") and "erased since" in restored.stdout
         assert scrubjay(tmp_path, "backup", "stopped.dump") == (0, "")
         shutil.rmtree(tmp_path / "data")
         assert scrubjay(tmp_path, "restore", "stopped.dump", **external) == (0, "")
