@@ -5,6 +5,7 @@ import textwrap
 from argparse import ArgumentParser, Namespace
 
 from ..infra.embedded import embedded_services
+from ..infra.embedded.projects import with_own_data
 from ..infra.errors import SetupError
 from ..infra.settings import Settings
 from ..infra.terminal import plain
@@ -17,7 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
+    # It may be the first to start the stores, and must choose the data folder as a server would.
+    settings = with_own_data(settings_of(arguments))
     # Each failure is reported below, with its remedy.
     configure_logs("error")
     with embedded_services(settings) as running:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support.forking import run_forked
 from support.servers import Server, as_environment, wait_for
 from support.sites import DESK_TOOLS
 
@@ -113,6 +114,22 @@ def test_projects_that_name_no_data_folder_do_not_share_one(tmp_path, monkeypatc
     for name in ("renamed", "bakery"):
         enter(name)
         assert data_dir(prompt="prompt.md") == accounts
+
+
+def test_a_checkup_before_the_first_start_does_not_leave_the_data_folder_shared(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "share"))
+    for name in ("shop", "clinic"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "scrubjay.toml").write_text("handoff = true")
+    monkeypatch.chdir(tmp_path / "clinic")
+    if not load_settings().data_dir.is_relative_to(tmp_path):
+        pytest.skip("this system's data folder does not follow XDG_DATA_HOME")
+
+    with ScriptedModel() as model:
+        model.respond = lambda _: "Hello."
+        run_forked("doctor", "--base-url", model.url, "--model", "m", cwd=tmp_path / "shop", env=os.environ)
+
+    assert with_own_data(load_settings()).data_dir == tmp_path / "clinic" / ".scrubjay"
 
 
 def test_mounted_in_another_application_it_logs_no_user_text(make_settings, tmp_path):
