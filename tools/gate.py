@@ -9,7 +9,7 @@ from ..infra.text import storable
 from .binding import CallerUnfit, with_bound
 from .caller import Caller
 from .definition import Tool, ToolError
-from .policy import EarlierCall, PolicyResult, amounts_of, judge
+from .policy import PolicyResult, as_earlier, judge
 from .redaction import Redactor
 from .totals import earlier_calls
 from .user_code import HookFailed, HookRunner, hook_failed
@@ -70,7 +70,7 @@ class Gate:
         args = with_bound(args, tool.bindings, caller)
         if tool.policy.longest_period:
             earlier = await earlier_calls(self._db, tool, values, caller, starting)
-            earlier += [EarlierCall(0, amounts_of(tool.policy, tool.check(each, caller))) for each in ahead]
+            earlier += [as_earlier(tool.policy, tool.check(each, caller)) for each in ahead]
         result = judge(tool.policy, values, caller.claims, earlier)
         if result.level == "deny":
             return result

@@ -1,5 +1,6 @@
 """Who must approve a call, given its arguments. Policies are plain data: nothing here runs text as code."""
 
+import hashlib
 import operator
 import re
 import unicodedata
@@ -43,6 +44,8 @@ class EarlierCall:
     # In seconds.
     age: float
     amounts: dict[str, Decimal]
+    # A fingerprint of each `when` that it surely fails, so that a total of dollars can leave out a call in yen.
+    unmet: list[str]
 
 
 def judge(
@@ -98,7 +101,8 @@ def _total_tests(rule: Rule, args: dict[str, Any], earlier: Sequence[EarlierCall
         return []
     if earlier is None:
         return [None]
-    recent = [each.amounts for each in earlier if each.age < rule.period]
+    conditions = _fingerprint(rule)
+    recent = [each.amounts for each in earlier if each.age < rule.period and conditions not in each.unmet]
     tests = _within(rule.calls, Decimal(len(recent) + 1)) if rule.calls else []
     for path, bounds in rule.total.items():
         amount = _amount(look_up(args, path, None))
@@ -106,10 +110,16 @@ def _total_tests(rule: Rule, args: dict[str, Any], earlier: Sequence[EarlierCall
     return tests
 
 
-def amounts_of(policy: Policy, args: dict[str, Any]) -> dict[str, Decimal]:
-    """What a call adds to each of the policy's totals."""
+def as_earlier(policy: Policy, args: dict[str, Any]) -> EarlierCall:
+    """What the policy's totals keep of a call. They outlive the user's erasure, so they keep no other argument."""
     amounts = {path: _amount(look_up(args, path, None)) for rule in policy.rules for path in rule.total}
-    return {path: amount for path, amount in amounts.items() if amount is not None}
+    totals = (rule.model_copy(update={"claims": {}}) for rule in policy.rules if rule.period)
+    unmet = [_fingerprint(rule) for rule in totals if False in _tests(rule, args, {}, loosely=True)]
+    return EarlierCall(0, {path: amount for path, amount in amounts.items() if amount is not None}, unmet)
+
+
+def _fingerprint(rule: Rule) -> str:
+    return hashlib.blake2b(rule.model_dump_json(include={"when"}).encode(), digest_size=8).hexdigest()
 
 
 def _amount(value: Any) -> Decimal | None:

@@ -11,10 +11,10 @@ from typing import Any
 from ..infra.postgres import Queries
 from .caller import Caller
 from .definition import Tool
-from .policy import EarlierCall, amounts_of
+from .policy import EarlierCall, as_earlier
 
 _EARLIER = """
-select date_part('epoch', now() - at) as age, amounts from tallies
+select date_part('epoch', now() - at) as age, amounts, unmet from tallies
 where user_hash = user_hash(%s) and tool = %s and expires_at > now() and seq < coalesce(%s, seq + 1)
 """
 
@@ -30,11 +30,12 @@ async def earlier_calls(
     """`starting` is the id of the call's result, if the call is about to run. It is then counted, once."""
     user, place = caller.user_id, None
     if starting:
+        this = as_earlier(tool.policy, values)
         # As text, since JSON's numbers would come back as floats.
-        amounts = {path: str(amount) for path, amount in amounts_of(tool.policy, values).items()}
-        entry = [user, tool.name, f"{caller.thread} {starting}", amounts, tool.policy.longest_period]
-        place = await db.value("select tally_call(user_hash(%s), %s, %s, %s, %s)", entry)
+        amounts = {path: str(amount) for path, amount in this.amounts.items()}
+        entry = [user, tool.name, f"{caller.thread} {starting}", amounts, this.unmet, tool.policy.longest_period]
+        place = await db.value("select tally_call(user_hash(%s), %s, %s, %s, %s, %s)", entry)
     return [
-        EarlierCall(row["age"], {path: Decimal(amount) for path, amount in row["amounts"].items()})
+        EarlierCall(row["age"], {path: Decimal(amount) for path, amount in row["amounts"].items()}, row["unmet"])
         for row in await db.rows(_EARLIER, [user, tool.name, place])
     ]

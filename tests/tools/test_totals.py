@@ -52,6 +52,27 @@ async def test_a_total_holds_across_threads_and_deletions_until_its_period_ends(
     assert await again.kind(refund(50)) == "allow"
 
 
+async def test_a_total_counts_only_the_calls_that_its_rule_is_about(open_bench):
+    def refund(amount: float, currency: str | None = None):
+        pass
+
+    def limited_to(currency):
+        rule = {"when": {"currency": currency}, "total": {"amount": {"above": 50}}, "period": "24 hours", "deny": True}
+        return tool(refund, approver="none", rules=[rule])
+
+    def dollars(amount):
+        return call("refund", amount=amount, currency="USD")
+
+    bench, yen = await open_bench(limited_to("USD")), call("refund", amount=3000, currency="JPY")
+    assert (await bench.propose(yen, dollars(50), dollars(1))).kinds == ["allow", "allow", "refuse"]
+    bench = await bench.elsewhere()
+    for each in (yen, call("refund", amount=20, currency="usd"), call("refund", amount=10)):
+        assert (await bench.result(each))["status"] == "ok"
+    assert [await bench.kind(dollars(20)), await bench.kind(dollars(21))] == ["allow", "refuse"]
+    edited = await open_bench(limited_to(["USD", "JPY"]))
+    assert await edited.kind(dollars(1)) == "refuse"
+
+
 async def test_of_calls_that_race_on_several_nodes_one_passes(open_bench):
     paid = []
     proposals = [await (await open_bench(refunding(paid))).propose(refund(50)) for _ in range(6)]
