@@ -169,6 +169,7 @@ class Importing:
                 if (thread := stored["thread"]) is None:
                     raise Refusal("user_erased", "The user was erased during the import.")
                 new = set(stored["new_ids"])
+                await _require_repeats(tx, thread, conversation.id, [each for each in step if each.id not in new])
                 await import_ratings(tx, thread, [message for message in step if message.id in new])
                 if any(message.extraction == "fiction" for message in messages):
                     await tx.execute("select mark_fiction(%s)", [thread])
@@ -258,6 +259,22 @@ class Importing:
         ids = [marks.id for each in messages for marks in each.memories]
         ids += [tombstone_of(thread_name, each.id, (each.masked or each).content) for each in messages]
         return any(id in self.forgotten or self._id(id) in self.forgotten for id in ids)
+
+
+async def _require_repeats(tx: Queries, thread: int, name: str, skipped: list[ImportedMessage]) -> None:
+    """Two systems may both number their messages from 1. One that was only edited at its source keeps its time."""
+    different = skipped and await tx.value(
+        """select m.id from unnest(%s::text[], %s::text[], %s::timestamptz[]) given(id, content, at),
+                lateral (select * from messages where thread = %s and id = given.id offset 0) m
+           where m.at <> given.at and normalize(m.content, nfkc) <> normalize(given.content, nfkc) limit 1""",
+        [*([getattr(each, field) for each in skipped] for field in ("id", "content", "at")), thread],
+    )
+    if different:
+        raise Refusal(
+            "invalid_request",
+            f"The conversation {name!r} is already stored, and its message {different!r} has another text and time. "
+            "If these are two conversations, give the new one another id.",
+        )
 
 
 def _thread_columns(conversation: Conversation, messages: list[ImportedMessage]) -> dict[str, Any]:

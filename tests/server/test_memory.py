@@ -155,6 +155,19 @@ def test_forget_asks_first_and_then_leaves_no_trace_in_a_prompt(model, user):
     assert "Zorblax" in str(user.transcript("one"))
 
 
+def test_another_conversation_with_the_same_ids_is_not_taken_for_a_repeat(user):
+    def send(*texts, **options):
+        return user.post("/v1/memories/import", {"conversations": [conversation(*texts, **options)]})
+
+    send("Hello", "Hi", "I keep bees")
+    later = "2025-01-01T00:00:00Z"
+    refused = send("Hello", "Hi", "My boiler leaks", "I am sorry", at=later)
+    assert (refused.status_code, "'old'" in refused.text, "another id" in refused.text) == (422, True, True)
+    assert len(user.transcript("old")) == 3
+    assert send("Hello", "Hi", "I keep wasps").json()["skipped_messages"] == 3
+    assert send("Hello", "Ｈｉ", "I keep bees", "How nice", at=later).json()["messages"] == 1
+
+
 def test_a_long_imported_thread_can_be_continued(model, user):
     model.on_structured("Summary", summarizer(taboo=["never book red-eye flights"]))
     texts = ["Please never book red-eye flights", *(f"Line {n}" for n in range(1, 500))]
