@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from itertools import product
 from pathlib import Path
 
+import psycopg
 import pytest
 from support.pgbouncer import PGBOUNCER, pgbouncer
 from support.private_stores import private_store
@@ -25,6 +26,24 @@ def world(tmp_path_factory):
         settings = {f"{kind}_url": store.url for kind, store in stores.items()}
         settings |= {"base_url": model.url, "model": "scripted", "tools": [DESK_TOOLS], "postgres_pool_size": 5}
         yield stores, model, stack.enter_context(Server(folder, **settings))
+
+
+@pytest.mark.parametrize("step", ["delete", "update"])
+def test_a_job_whose_end_is_not_recorded_does_not_keep_its_lock(world, step):
+    with psycopg.connect(world[0]["postgres"].url, autocommit=True) as db:
+        # Postgres fails once, when a job is deleted after a success or put back after a failure.
+        db.execute(f"""
+            create sequence breaks_{step};
+            create function break_{step}() returns trigger language plpgsql as $$ begin
+                assert nextval('breaks_{step}') > 1; return null; end $$;
+            create trigger break_{step} after {step} on procrastinate_jobs for each row
+            when (old.lock = '{step}' and old.status = 'doing') execute function break_{step}()""")
+        args = '{"user": "nobody"}' if step == "delete" else '{"wrong": "argument"}'
+        db.execute("select defer_job('extract_facts', %s, %s)", [args, step])
+        stuck = "select from procrastinate_jobs where lock = %s and attempts = 0"
+        wait_for(lambda: not db.execute(stuck, [step]).fetchall())
+        assert db.execute(f"select is_called from breaks_{step}").fetchall() == [(True,)]
+        db.execute(f"drop function break_{step} cascade")
 
 
 def test_postgres_restarts_between_turns_and_within_one(world):
