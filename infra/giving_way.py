@@ -3,17 +3,23 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_RECENT_SECONDS = 3
+_RECENT_SECONDS = 30
+# While turns begin this often, long work in threads rests so many times as long as it has worked, within a limit.
+_BUSY_SECONDS, _REST_FOR_WORK, _LONGEST_REST = 1, 3, 0.2
 # Enough for a turn to reach its model. From then on it mostly waits.
 _URGENT_SECONDS = 0.03
+# Between two of its statements, since Postgres ends one that is idle for 5 s.
+_SECONDS_IN_A_TRANSACTION = 2
+# So many items, or characters, take the event loop a few milliseconds.
+_FEW_ITEMS, _FEW_CHARACTERS = 300, 10_000
 
 
 class Chatting:
@@ -33,32 +39,40 @@ class Chatting:
         self._latest_at = time.monotonic()
         self.urgent_until = self._latest_at + _URGENT_SECONDS
 
-    def others_than(self, user: str | None) -> bool:
+    def others_than(self, user: str | None, within: float = _RECENT_SECONDS) -> bool:
         at = self._others_at if user is not None and user == self._latest_user else self._latest_at
-        return time.monotonic() - at < _RECENT_SECONDS
+        return time.monotonic() - at < within
 
 
-@dataclass
+@dataclass(frozen=True)
 class Courtesy:
     chatting: Chatting
-    # Whose work it is.
+    # Whose work it is. None gives way to everybody.
     user: str | None
-    # For how many seconds one piece of work gives way. It may be in a transaction, which may idle for only 5 s.
+    # For how many seconds one piece of work gives way. With 0, only `unhurried` work does.
     patience: float = 2
-    # When its transaction last had an answer. The pieces between two statements share their patience.
-    idle_since: float = math.inf
 
     def ends_at(self, began: float) -> float:
         """For a piece of work that began at this time of `time.monotonic`."""
-        return min(began, self.idle_since) + self.patience
+        # A job's transaction may hold the lock of the very user whose turn begins.
+        in_a_transaction = _SECONDS_IN_A_TRANSACTION if self.user else 0
+        return min(began + self.patience, _IDLE_SINCE.get() + in_a_transaction)
+
+    def rest_after(self, worked: float) -> float:
+        """The seconds to pause. They outlast the urgent turn, since one that is held up cannot say so."""
+        if not (self.patience > 0 and self.chatting.others_than(self.user, within=_BUSY_SECONDS)):
+            return 0
+        return max(min(worked * _REST_FOR_WORK, _LONGEST_REST), self.chatting.urgent_until - time.monotonic())
 
     @property
     def is_due(self) -> bool:
         return self.patience > 0 and self.chatting.others_than(self.user)
 
 
-# None for work that never gives way, such as a turn's own.
+# None for work that never gives way.
 COURTESY: ContextVar[Courtesy | None] = ContextVar("courtesy", default=None)
+# When this task's open transaction last had an answer.
+_IDLE_SINCE = ContextVar("idle_since", default=math.inf)
 
 
 @contextmanager
@@ -72,8 +86,15 @@ def giving_way(courtesy: Courtesy | None) -> Iterator[None]:
 
 
 def note_idle_transaction(since: float) -> None:
+    _IDLE_SINCE.set(since)
+
+
+def context_for_a_run() -> Context:
+    """It keeps nothing of its request but who to give way to. Its own steps are urgent, and may be a user's code."""
+    context = Context()
     if courtesy := COURTESY.get():
-        courtesy.idle_since = since
+        context.run(COURTESY.set, replace(courtesy, patience=0))
+    return context
 
 
 async def give_way(since: float) -> None:
@@ -83,8 +104,21 @@ async def give_way(since: float) -> None:
         await asyncio.sleep(courtesy.chatting.urgent_until - now)
 
 
-async def without_haste(fn: Callable[..., T], *args: Any) -> T:
-    """`asyncio.to_thread` for a caller who holds no transaction, so that the work can give way however long it is."""
+def unhurried() -> AbstractContextManager[None]:
+    """The work inside gives way however long it is."""
     courtesy = COURTESY.get()
-    with giving_way(courtesy and replace(courtesy, patience=math.inf)):
+    return giving_way(courtesy and replace(courtesy, patience=math.inf))
+
+
+async def without_haste(fn: Callable[..., T], *args: Any) -> T:
+    with unhurried():
         return await asyncio.to_thread(fn, *args)
+
+
+async def aside_if_many(items: Sized, work: Callable[[], T]) -> T:
+    """For work that grows with what a client has sent. A thread would cost the usual few items more than they take."""
+    return work() if len(items) <= _FEW_ITEMS else await without_haste(work)
+
+
+async def aside_if_long(texts: Iterable[str], work: Callable[[], T]) -> T:
+    return work() if sum(map(len, texts)) <= _FEW_CHARACTERS else await without_haste(work)

@@ -44,9 +44,7 @@ class Queries:
         self.connection = connection
 
     async def execute(self, sql: LiteralString, params: Params = None) -> AsyncCursor[DictRow]:
-        cursor = await self.connection.execute(sql, params)
-        note_idle_transaction(since=time.monotonic())
-        return cursor
+        return await self.connection.execute(sql, params)
 
     async def rows(self, sql: LiteralString, params: Params = None) -> list[DictRow]:
         return await (await self.execute(sql, params)).fetchall()
@@ -57,6 +55,13 @@ class Queries:
     async def value(self, sql: LiteralString, params: Params = None) -> Any:
         row = await self.row(sql, params)
         return next(iter(row.values())) if row else None
+
+
+class _Transaction(Queries):
+    async def execute(self, sql: LiteralString, params: Params = None) -> AsyncCursor[DictRow]:
+        cursor = await super().execute(sql, params)
+        note_idle_transaction(since=time.monotonic())
+        return cursor
 
 
 class Database(Queries):
@@ -91,7 +96,7 @@ class Database(Queries):
             # Otherwise a frozen node would keep its locks, and nobody could take over its threads.
             await connection.execute("set local idle_in_transaction_session_timeout = '5s'")
             try:
-                yield Queries(connection)
+                yield _Transaction(connection)
             finally:
                 note_idle_transaction(since=math.inf)
 

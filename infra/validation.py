@@ -34,3 +34,6 @@ class FailsFast(BaseModel):
         schema = handler(source)
         _stop_at_first_error(schema, handler, set())
         return schema
+
+    def model_post_init(self, context: Any, /) -> None:
+        """A thread that checks a long list keeps the interpreter's lock until it has some Python to call."""

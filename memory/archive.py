@@ -98,7 +98,7 @@ class ImportedMessage(Part):
     retired: bool | None = Field(default=None, description="It is a reply that cannot be recalled")
     document_versions: list[int] | None = None
     extraction: Literal["pending", "done", "fiction", "set_aside", "skipped"] = "skipped"
-    memories: list[Marks] = Field(default=[])
+    memories: list[Marks] = Field(default_factory=list)
     recalled: list[UUID] | None = None
     citations: Annotated[list[Citation], BeforeValidator(storable)] | None = None
     stopped: bool | None = None

@@ -2,6 +2,7 @@
 
 from langgraph.runtime import Runtime
 
+from ..infra.giving_way import aside_if_long
 from ..infra.messages import Message
 from ..memory.remembering import Remembered, only_in_context, repeats_the_past, rows_of
 from .context import Context, Snapshot
@@ -14,7 +15,8 @@ async def memory_write(state: State, runtime: Runtime[Context]) -> Update:
     if snapshot.memory == "on":
         given = only_in_context([*snapshot.history, *state["messages"]])
         retired = [message["id"] for message in state["messages"] if _stays_in_its_thread(message, snapshot, given)]
-        rows = rows_of(state["messages"], agent.name, earlier=snapshot.history)
+        texts = (message["content"] for message in state["messages"] if message["role"] != "tool")
+        rows = await aside_if_long(texts, lambda: rows_of(state["messages"], agent.name, earlier=snapshot.history))
         remembered["rows"] = [row for row in rows if row["message_id"] not in retired]
         if retired:
             remembered["retired"] = retired

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from datetime import datetime
+from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -116,7 +117,7 @@ def _surely_chinese(openings: list[Message]) -> bool:
     for text in (message["content"] for message in reversed(openings) if message["role"] == "user"):
         if _OTHER_LANGUAGE.search(text):
             return False
-        characters += len(HAN.findall(text))
+        characters += len(list(islice(HAN.finditer(text), _LONGEST_CHINESE_NAME + 1)))
         if characters > _LONGEST_CHINESE_NAME:
             break
     return characters > 0

@@ -167,7 +167,7 @@ class Run:
             if agent.settings.daily_token_budget or is_visitor(thread.user):
                 commit["tokens"] = sum(map(total_tokens, self.tally.unstored))
         if "remembered" in commit:
-            rows = agent.memory.recall.completed(thread.user, commit["remembered"]["rows"])
+            rows = await agent.memory.recall.completed(thread.user, commit["remembered"]["rows"])
             commit["remembered"] = commit["remembered"] | {"rows": rows}
         while True:
             try:

@@ -1,7 +1,6 @@
 """The runs that this node owns: starting them, keeping their leases, adopting orphans and draining."""
 
 import asyncio
-import contextvars
 import time
 from contextlib import suppress
 from typing import Any
@@ -12,6 +11,7 @@ from psycopg import OperationalError
 from ..graph.agent import Agents
 from ..infra import metrics
 from ..infra.errors import Refusal
+from ..infra.giving_way import context_for_a_run
 from ..infra.grouping import GroupedFunction
 from ..infra.tracing import span
 from ..nodes.context import Snapshot
@@ -82,7 +82,7 @@ class Runner:
     def start(self, lease: Lease) -> None:
         """The run is a task of its own, so it outlives the request that began it."""
         run = Run(lease, self.streams.open(lease.run, lease.thread.id, lease.epoch), self.agents, self._commit)
-        self._live[lease.run] = run, asyncio.create_task(self._execute(run), context=contextvars.Context())
+        self._live[lease.run] = run, asyncio.create_task(self._execute(run), context=context_for_a_run())
 
     async def stop(self, thread: int, run: str | None = None) -> str | None:
         """Ask the thread's live run to stop, on whichever node it is. Returns its id, if there was one."""

@@ -1,6 +1,7 @@
 """The FastAPI application."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -82,8 +83,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
             backend = app.state.backend = await stack.enter_async_context(open_backend(running))
             await stack.enter_async_context(pushing_messages(backend, deliver=settings.worker))
             if settings.worker:
-                # Of the jobs' work, only what is done `without_haste` gives way.
-                with giving_way(Courtesy(app.state.meter.chatting, None, patience=0)):
+                with giving_way(Courtesy(app.state.meter.chatting, None, patience=math.inf)):
                     await stack.enter_async_context(working(backend))
             yield
 

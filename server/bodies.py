@@ -2,13 +2,13 @@
 
 import itertools
 import json
-import math
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Self
 
 import orjson
 from fastapi import Request
+from fastapi.exceptions import RequestValidationError
 
 from ..infra.errors import Refusal
 from ..infra.giving_way import without_haste
@@ -17,7 +17,7 @@ from ..infra.text import storable
 MAX_JSON_DEPTH = 32
 # An unknown key is an error of its own, which takes a thousand times the room of the key.
 MAX_JSON_KEYS = 10_000
-# A chat's body may be large for its photos. Its messages and parts are checked on the event loop, and each takes 1 KB.
+# A chat's body may be large for its photos. Each of its messages and parts takes 1 KB until the reply has ended.
 MAX_CHAT_OBJECTS = 200_000
 # Parsed, a value takes about 70 bytes however short it is. Real files spend well over this on each.
 _BYTES_FOR_A_VALUE = 10
@@ -29,11 +29,15 @@ _PERHAPS_UNSTORABLE = re.compile(rb"\\u(?:0000|[dD][89a-fA-F])|\xed[\xa0-\xbf]|\
 _SLICE = 200_000
 _CONTAINERS = (dict, list)
 
+# Gives a model and its errors.
+Validate = Callable[[Any], tuple[Any, list[Any]]]
 
-async def with_json(request: Request, limit: int, most_objects: float = math.inf) -> Request:
+
+async def with_json(request: Request, limit: int, most_objects: float, validate: Validate) -> Request:
+    """A large body is also validated here, in a thread. FastAPI then accepts the finished model as it is."""
     body = await read_body(request, limit)
     if len(body) > LARGE_BODY:
-        return await without_haste(_large_json_request, request, body, limit, most_objects)
+        return await without_haste(lambda: _large_json_request(request, body, limit, most_objects).validated(validate))
     return _JsonRequest(request, body)
 
 
@@ -67,8 +71,14 @@ class _JsonRequest(Request):
         if any(_PERHAPS_UNSTORABLE.search(body, start, start + _SLICE + 6) for start in range(0, len(body), _SLICE)):
             self._json = storable(self._json)
 
+    def validated(self, validate: Validate) -> Self:
+        self._json, errors = validate(self._json)
+        if errors:
+            raise RequestValidationError(errors)
+        return self
 
-def _large_json_request(request: Request, body: bytes, limit: int, most_objects: float) -> Request:
+
+def _large_json_request(request: Request, body: bytes, limit: int, most_objects: float) -> _JsonRequest:
     most = max(limit // _BYTES_FOR_A_VALUE, 1_000_000)
     if sum(body.count(mark, start, start + _SLICE) for start in range(0, len(body), _SLICE) for mark in b",[{") > most:
         raise Refusal("body_too_large", f"The body may have {most:,} commas and opening brackets at most.")

@@ -3,12 +3,13 @@
 They share the interpreter's lock with the event loop, so a busy one would slow every turn to half its speed or less.
 """
 
+import math
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from traceback import walk_stack
 from types import FrameType
 from typing import Any, TypeVar
@@ -23,8 +24,8 @@ _THREADS = 64
 # The event loop gives up the interpreter's lock at each system call. A busy thread would then keep it for 5 ms, and a
 # turn makes dozens of such calls.
 _SWITCH_SECONDS = 0.0002
-# After a pause a thread works for this part of it, so that it still gets on while turns never cease.
-_WORK_AFTER_A_PAUSE = 0.2
+# A thread works for so long between two pauses.
+_SLICE_SECONDS = 0.003
 # These hold locks that the event loop may need. On Python 3.11, a `cached_property` has one for all of its objects.
 _LOCKING_MODULES = {"functools", "importlib._bootstrap", "logging"}
 
@@ -37,19 +38,22 @@ class SideThreads(ThreadPoolExecutor):
         self._usual_switch = sys.getswitchinterval()
         self._busy = 0
         self._counting = threading.Lock()
+        self._sleeping = threading.Lock()
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        bill, courtesy = BILL.get(), COURTESY.get()
+        bill, courtesy, pausing = BILL.get(), COURTESY.get(), nullcontext()
+        # Tracing slows the work, so a request is spared it on a quiet node. What is in no haste may outlast the quiet.
+        if courtesy and (courtesy.is_due or courtesy.patience == math.inf):
+            # Work that turns out cheap is never held up.
+            grace = CHEAP - (bill.seconds if bill else 0)
+            pausing = self._pausing(courtesy, grace, courtesy.ends_at(time.monotonic()))
 
         def work() -> T:
             self._count(+1)
             began = time.thread_time()
             try:
                 # A debugger, or a measure of coverage, keeps its trace function.
-                if not (courtesy and courtesy.is_due) or sys.gettrace():
-                    return fn(*args, **kwargs)
-                # A request that turns out cheap is never held up.
-                with _pausing(courtesy, grace=CHEAP - bill.seconds if bill else 0):
+                with nullcontext() if sys.gettrace() else pausing:
                     return fn(*args, **kwargs)
             finally:
                 self._count(-1)
@@ -63,26 +67,37 @@ class SideThreads(ThreadPoolExecutor):
             self._busy += change
             sys.setswitchinterval(_SWITCH_SECONDS if self._busy else self._usual_switch)
 
+    @contextmanager
+    def _pausing(self, courtesy: Courtesy, grace: float, ends_at: float) -> Iterator[None]:
+        """Only a trace function, which runs at every call, can pause a thread."""
+        resumed = time.monotonic()
+        work_until = resumed + grace
 
-@contextmanager
-def _pausing(courtesy: Courtesy, grace: float) -> Iterator[None]:
-    """Sleep while a turn is urgent. A trace function runs at every call, which is the only way to pause a thread."""
-    chatting, began = courtesy.chatting, time.monotonic()
-    work_until, ends_at = began + grace, courtesy.ends_at(began)
+        def at_each_call(frame: FrameType, event: str, argument: Any) -> None:
+            nonlocal resumed, work_until
+            if (now := time.monotonic()) <= work_until:
+                return
+            if now > ends_at:
+                sys.settrace(None)
+                return
+            if (rest := courtesy.rest_after(now - resumed)) and not _may_hold_a_lock(frame):
+                self._sleep(rest, longest=ends_at - now)
+            resumed = time.monotonic()
+            work_until = resumed + _SLICE_SECONDS
 
-    def at_each_call(frame: FrameType, event: str, argument: Any) -> None:
-        nonlocal work_until
-        if (now := time.monotonic()) > ends_at:
+        sys.settrace(at_each_call)
+        try:
+            yield
+        finally:
             sys.settrace(None)
-        elif work_until < now < (until := chatting.urgent_until) and not _may_hold_a_lock(frame):
-            time.sleep(until - now)
-            work_until = time.monotonic() + (until - now) * _WORK_AFTER_A_PAUSE
 
-    sys.settrace(at_each_call)
-    try:
-        yield
-    finally:
-        sys.settrace(None)
+    def _sleep(self, seconds: float, longest: float) -> None:
+        """Threads sleep one after another, so that many of them take no more from the turns than one does."""
+        if self._sleeping.acquire(timeout=min(longest, threading.TIMEOUT_MAX)):
+            try:
+                time.sleep(seconds)
+            finally:
+                self._sleeping.release()
 
 
 def _may_hold_a_lock(frame: FrameType) -> bool:

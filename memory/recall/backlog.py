@@ -3,7 +3,6 @@
 Each row says what it has, so this work can be cut off anywhere, and any node can take it up.
 """
 
-import asyncio
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from psycopg.rows import DictRow
 
 from ...infra import metrics
 from ...infra.chroma import Collection
+from ...infra.giving_way import unhurried, without_haste
 from ...infra.postgres import Database
 from .embedding import Embedding, Text
 from .matrix import quantized
@@ -122,9 +122,10 @@ class Backlog:
         vectors = {key: vector.tobytes() for key, vector in (await self.released_vectors(released)).items()}
         vectors |= {row["vector_id"]: row["vector"] for row in rows if row["embedder"] == self._embedding.stamp}
         if lacking := [Text(*map(row.__getitem__, Text._fields)) for row in rows if row["vector_id"] not in vectors]:
-            made = await self._embedding.of_rows(lacking)
+            with unhurried():
+                made = await self._embedding.of_rows(lacking)
             vectors |= {row.vector_id: vector.tobytes() for row, vector in zip(lacking, made, strict=True)}
-        terms = await asyncio.to_thread(lambda: [packed_terms(row["text"], row["name"]) for row in rows])
+        terms = await without_haste(lambda: [packed_terms(row["text"], row["name"]) for row in rows])
         saved = await self.save(
             [
                 Completion(row["id"], row["vector_id"], vectors[row["vector_id"]], some)

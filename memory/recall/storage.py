@@ -15,6 +15,7 @@ import structlog
 
 from ...infra.chroma import ChromaDown, Collection
 from ...infra.errors import SetupError
+from ...infra.giving_way import aside_if_long
 from ...infra.loops import kept_running
 from ...infra.postgres import Database
 from ...infra.settings import Settings
@@ -89,11 +90,12 @@ class Storage:
         await self._vectors.fill(user, index, wanted, _TURN_PATIENCE if in_turn else _SEARCH_PATIENCE)
         self.cache.weigh(user)
 
-    def completed(self, user: str, rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    async def completed(self, user: str, rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
         """A turn's rows with their terms, and with the vector that its search has made. That spares an update."""
-        completed = []
-        for row in rows:
-            added = {"terms": as_bytea(packed_terms(row["text"], row.get("name"))), "tokenizer": TOKENIZER}
+        completed, texts = [], (row["text"] for row in rows)
+        packed = await aside_if_long(texts, lambda: [packed_terms(row["text"], row.get("name")) for row in rows])
+        for row, terms in zip(rows, packed, strict=True):
+            added = {"terms": as_bytea(terms), "tokenizer": TOKENIZER}
             task, _ = self._query_vectors.pop(hash((user, searched_text(row["text"], row.get("name")))), (None, 0))
             if (vector := self._usable(task)) is not None:
                 added |= {"vector": as_bytea(quantized(vector[None]).tobytes()), "embedder": self.embedding.stamp}

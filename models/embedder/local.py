@@ -1,12 +1,15 @@
 """The in-process embedder: a query never waits for more than one small batch, and never for a long text."""
 
 import asyncio
+import os
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 
 import numpy as np
 
+from ...infra.giving_way import COURTESY
 from ...infra.text import estimate_tokens
 from .weights import MAX_TOKENS, Encoder
 
@@ -16,6 +19,8 @@ _QUERIES_AT_ONCE = 16
 _SHORT_TOKENS = 100
 # More texts come from an import or a reindex, which would keep a batch in front of every query for minutes.
 _FEW_TEXTS = 32
+# With fewer, a long batch takes the core that others' queries and Postgres need.
+_HAS_SPARE_CORES = (os.cpu_count() or 1) >= 4
 
 
 class LocalEmbedder:
@@ -45,8 +50,11 @@ class LocalEmbedder:
         long = max_tokens > _SHORT_TOKENS and any(estimate_tokens(text) > _SHORT_TOKENS for text in texts)
         apart = long or len(texts) > _FEW_TEXTS
         thread, queue = (self._thread_for_long_texts, nullcontext()) if apart else (self._thread, self._background)
-        parts, done = [], 0
+        parts, done, began = [], 0, time.monotonic()
         while done < len(texts):
+            if apart and done and not _HAS_SPARE_CORES and (courtesy := COURTESY.get()):
+                await asyncio.sleep(courtesy.rest_after(time.monotonic() - began))
+                began = time.monotonic()
             async with queue:
                 parts.append(await loop.run_in_executor(thread, self._embed_some, texts, done, max_tokens))
             done += len(parts[-1])

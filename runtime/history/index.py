@@ -16,7 +16,7 @@ from ...infra.postgres import Database
 from ...memory.secrets import REMOVED
 from .secrecy import BRIEF, without_secrets
 from .sizes import SIZE, STEP_BYTES, in_steps
-from .words import hashed, terms_of
+from .words import hashed_terms_of
 
 # The words of a query must stand within one section of a thread, which bounds the work of checking a match. A section
 # ends when it has so many messages, or so much speech.
@@ -155,11 +155,11 @@ def _sections(row: DictRow) -> list[dict[str, Any]]:
             section["secrets"] |= {previous, message["seq"]}
         if message["speech"]:
             section["size"] += len(message["content"].encode())
-            words = hashed(terms_of(message["content"]))
+            words = hashed_terms_of(message["content"])
             section["private_words"] |= words
             if message["open"]:
                 secret = clean["content"] != message["content"]
-                section["words"] |= hashed(terms_of(clean["content"].replace(REMOVED, " "))) if secret else words
+                section["words"] |= hashed_terms_of(clean["content"].replace(REMOVED, " ")) if secret else words
     for each in changed.values():
         each["private_words"] -= each["words"]
     return [each | {name: list(each[name]) for name in lists} for each in changed.values()]

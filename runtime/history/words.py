@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import groupby, islice, pairwise
+from itertools import chain, groupby, islice, pairwise
 from typing import Any
 
 from ...memory.recall.words import UNSPACED, WORD
@@ -43,13 +43,20 @@ def _spaced_terms(token: re.Match[str]) -> Iterator[Placed]:
 
 def terms_of(text: str) -> set[str]:
     """Stems and joined parts of words; in a script without spaces, characters and pairs of characters."""
-    terms: set[str] = set()
+    return set(chain.from_iterable(_terms_by_token(text)))
+
+
+def hashed_terms_of(text: str) -> set[int]:
+    """A token at a time, which lets its thread give way in the middle of a long text."""
+    return set(chain.from_iterable(map(hashed, _terms_by_token(text))))
+
+
+def _terms_by_token(text: str) -> Iterator[Iterable[str]]:
     for token in {token[0]: token for token in _TOKEN.finditer(fold(text))}.values():
         if run := token[1]:
-            terms.update(run, map(str.__add__, run, run[1:]))
+            yield chain(run, map(str.__add__, run, run[1:]))
         else:
-            terms.update(term for term, _, _ in _spaced_terms(token))
-    return terms
+            yield [term for term, _, _ in _spaced_terms(token)]
 
 
 def _matches(text: str, wanted: set[str]) -> Iterator[Placed]:

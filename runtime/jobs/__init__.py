@@ -10,6 +10,7 @@ from procrastinate.exceptions import ConnectorException
 from psycopg import OperationalError
 
 from ...infra import metrics
+from ...infra.giving_way import giving_way
 from ...infra.loops import kept_running
 from ..backend import Backend
 from . import dependents, history, memory, runs, summaries, tools, usage, vectors, visitors
@@ -101,7 +102,9 @@ async def working(backend: Backend) -> AsyncIterator[None]:
         await work("model")
 
     async def background_tools() -> None:
-        await work("tools")
+        # A user's own code may hold any lock, so it is never paused.
+        with giving_way(None):
+            await work("tools")
 
     async with (
         jobs.open_async(backend.db.pool),  # pyright: ignore[reportArgumentType]

@@ -50,6 +50,10 @@ class Given(FailsFast):
     name: Id = ""
     status: Literal["ok", "error"] = "ok"
 
+    def model_post_init(self, context: Any, /) -> None:
+        """The digest is made with the checks, which a long conversation gets in a thread."""
+        _ = self.digest
+
     @cached_property
     def digest(self) -> str:
         told_by = [self.call_id] if self.role == "tool" else [self.content, *(call.id for call in self.tool_calls)]

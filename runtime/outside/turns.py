@@ -253,7 +253,7 @@ class OutsideTurns:
         caller = self._caller(turn.request, thread.id, stored.agent)
         context = Context(self._agents.by_name[stored.agent], caller, snapshot)
         if remembered := await self._agents.graphs[stored.agent].remember(stored.added, context):
-            return remembered | {"rows": self._memory.recall.completed(thread.user, remembered["rows"])}
+            return remembered | {"rows": await self._memory.recall.completed(thread.user, remembered["rows"])}
         # Its graph has no `memory_write`, so it must not reach an episode either.
         await tx.execute("update turns set memory = 'read_only' where id = %s", [number])
         return Remembered(rows=[])

@@ -5,7 +5,9 @@ from typing import Any
 from pydantic import Field, ValidationError
 
 from ...infra.errors import Refusal
+from ...infra.giving_way import aside_if_many
 from ...infra.messages import Attachment, Message
+from ...runtime.client_history import Said
 from ..protocols.client_messages import ClientMessage
 from ..visibility import visible_message
 from .bodies import Json, as_list, not_implemented
@@ -18,16 +20,22 @@ _DROPPED = ("system", "developer", "tool", "function")
 class Given(ClientMessage):
     id: str | None = Field(default=None, max_length=200)
 
+    def as_said(self) -> Said:
+        if self.role == "user":
+            return Said("user", self.text, self.id or "", self.files(strict=False))
+        return Said("assistant", self.text, self.id or "")
+
     def as_sent(self) -> Json:
         kind = "human" if self.role == "user" else "ai"
         return self.model_dump(exclude_unset=True, exclude={"role"}) | {"type": kind}
 
 
-def read_messages(given: Any) -> list[Given]:
+async def read_messages(given: Any) -> list[Given]:
     """What the user and the assistant said, up to the user's last message. The prompt and tools are ours."""
     if len(listed := as_list(given)) > _MOST_MESSAGES:
         raise Refusal("invalid_request", f"`input.messages` may have {_MOST_MESSAGES:,} messages at most.")
-    spoken = [message for place, each in enumerate(listed) if (message := _read(each, place))]
+    read = await aside_if_many(listed, lambda: [_read(each, place) for place, each in enumerate(listed)])
+    spoken = [message for message in read if message]
     while spoken and spoken[-1].role != "user":
         spoken.pop()
     if not spoken:

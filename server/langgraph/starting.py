@@ -11,6 +11,7 @@ from psycopg.rows import DictRow
 from pydantic import ValidationError
 
 from ...infra.errors import Refusal, not_found
+from ...infra.giving_way import aside_if_many
 from ...infra.messages import request_context
 from ...runtime import labels, timeline
 from ...runtime.admission import Started
@@ -65,7 +66,7 @@ class _Start:
         if body.assistant_id:
             self._ask.require_agent(body.assistant_id)
         check_context(self._context)
-        given = [] if body.input.get("messages") in (None, []) else read_messages(body.input["messages"])
+        given = [] if body.input.get("messages") in (None, []) else await read_messages(body.input["messages"])
         if body.input and "messages" not in body.input:
             raise Refusal("invalid_request", "`input` must have `messages`.")
         if given and body.command:
@@ -109,13 +110,9 @@ class _Start:
             raise Refusal("invalid_request", "There is no conversation to go on with. Send `input.messages`.")
         if name and len(given) == 1:
             return Begun(await self._send(given, None), name, given)
-        said = [
-            Said("user", each.text, each.id or "", each.files(strict=False))
-            if each.role == "user"
-            else Said("assistant", each.text, each.id or "")
-            for each in given[:-1]
-            if each.role == "user" or each.text.strip()
-        ]
+        said = await aside_if_many(
+            given, lambda: [each.as_said() for each in given[:-1] if each.role == "user" or each.text.strip()]
+        )
         details: Any = {"context": self._context, "timezone": self._options.timezone, "memory": self._options.memory}
         history = History([*said, self._checked(given[-1:])], thread_id=name or None, **details)
         entered = await self._backend.exchanges.send(replace(self._ask, thread_id=""), history)

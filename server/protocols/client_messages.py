@@ -1,6 +1,6 @@
 """The messages that OpenAI and AG-UI clients send."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Annotated, Any
@@ -9,6 +9,7 @@ from fastapi import Header
 from pydantic import ConfigDict
 
 from ...infra.errors import Refusal
+from ...infra.giving_way import aside_if_many
 from ...infra.validation import FailsFast
 from ...memory.archive import Zone
 from ...runtime.client_history import GivenFile, History, Said
@@ -36,6 +37,11 @@ class ClientMessage(FailsFast):
     content: str | list[Part] | None = None
 
     @property
+    def own_id(self) -> str:
+        """Where the protocol has ids. OpenAI's has none, whatever a client may add."""
+        return ""
+
+    @property
     def texts(self) -> list[str]:
         if isinstance(self.content, list):
             return [part.text for part in self.content if part.type == "text"]
@@ -55,18 +61,22 @@ class ClientMessage(FailsFast):
         return tuple(found)
 
 
-def history_of(messages: Iterable[tuple[ClientMessage, str]], *, wrapped: bool = False, **details: Any) -> History:
-    """From messages and their ids. System prompts, tool calls and tool results are dropped here.
+async def history_of(messages: Sequence[ClientMessage], *, wrapped: bool = False, **details: Any) -> History:
+    """System prompts, tool calls and tool results are dropped here.
 
     If they may be `wrapped`, the sources that a front end put into them, or into a system prompt, become a file.
     """
+    return History(await aside_if_many(messages, lambda: _said_in(messages, wrapped)), **details)
+
+
+def _said_in(messages: Sequence[ClientMessage], wrapped: bool) -> list[Said]:
     said, last = list[Said](), None
     of_last, of_system = list[Excerpt](), list[Excerpt]()
-    for message, id in messages:
+    for message in messages:
         if message.role == "user":
             # What was refused when it was new stays in the client's history, and must not fail later turns.
             words, of_last = unwrap(message.texts) if wrapped else (message.text, [])
-            said.append(Said("user", words, id, message.files(strict=False) + as_files(of_last)))
+            said.append(Said("user", words, message.own_id, message.files(strict=False) + as_files(of_last)))
             last = message
         elif message.role == "system" and wrapped:
             of_system += sources_in(message.text)
@@ -77,7 +87,7 @@ def history_of(messages: Iterable[tuple[ClientMessage, str]], *, wrapped: bool =
     said[-1] = replace(said[-1], files=last.files(strict=True) + as_files(of_last + of_system))
     if not said[-1].files and not said[-1].text.strip():
         raise HttpRefusal(400, "invalid_request", "The user's message is empty.")
-    return History(said, **details)
+    return said
 
 
 def _without_reasoning(text: str) -> str:

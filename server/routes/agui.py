@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, ValidationError
 from pydantic.alias_generators import to_camel
 
 from ...infra.errors import Refusal
+from ...infra.giving_way import aside_if_many
 from ...infra.messages import Message
 from ...infra.validation import FailsFast
 from ...nodes.events import text_events
@@ -46,6 +47,13 @@ class AguiMessage(ClientMessage):
     tool_calls: list[AguiCall] | None = Field(default=None, alias="toolCalls")
     # An activity message holds an object.
     content: str | list[Part] | Json | None = None  # pyright: ignore[reportIncompatibleVariableOverride]
+
+    @property
+    def own_id(self) -> str:
+        return self.id
+
+    def as_sent(self) -> Json:
+        return self.model_dump(by_alias=True, exclude_unset=True, exclude_none=True)
 
 
 class ResumeEntry(_Camel):
@@ -97,7 +105,7 @@ async def run_agui(
 ) -> Response:
     """Answer the last message, or decide an approval. With neither, send the thread as it stands."""
     backend = backend_of(request)
-    kept = [message.model_dump(by_alias=True, exclude_unset=True, exclude_none=True) for message in body.messages]
+    kept = await aside_if_many(body.messages, lambda: [message.as_sent() for message in body.messages])
     translation = Translation(body.thread_id, body.run_id, kept)
     spoken = [each for each in body.messages if each.role in ("user", "assistant")]
     last = Said("user", spoken[-1].text, spoken[-1].id) if spoken and spoken[-1].role == "user" else None
@@ -115,8 +123,9 @@ async def run_agui(
     if has_message and not started:
         check_length(request, spoken[-1].text)
         check_context(context := body.context_by_description())
-        messages = ((each, each.id) for each in spoken)
-        history = history_of(messages, thread_id=body.thread_id, key=body.run_id, context=context, timezone=x_timezone)
+        history = await history_of(
+            spoken, thread_id=body.thread_id, key=body.run_id, context=context, timezone=x_timezone
+        )
         entered = await backend.exchanges.send(run_request(request, agent=agent), history, may_supersede=is_open)
         started, news = entered.started, entered.news
         if not started:
@@ -138,9 +147,14 @@ async def _as_it_stands(request: Request, body: RunAgentInput, thread: int | Non
     transcript = (
         await backend.conversations.threads.transcript(thread, _SNAPSHOT_MESSAGES, newest_first=True) if thread else []
     )
-    theirs = [Said("user", each.text, each.id) for each in body.messages if each.role == "user"]
-    shown = as_agui_messages(transcript[::-1], identity_of(request).sees_internals, theirs)
-    _add_files(shown, transcript[::-1], body.messages)
+
+    def snapshot() -> list[Json]:
+        theirs = [Said("user", each.text, each.id) for each in body.messages if each.role == "user"]
+        shown = as_agui_messages(transcript[::-1], identity_of(request).sees_internals, theirs)
+        _add_files(shown, transcript[::-1], body.messages)
+        return shown
+
+    shown = await aside_if_many(body.messages, snapshot)
     translation = Translation(body.thread_id, body.run_id, shown)
     if thread and running:
         batches = Following(request, Started(thread, running)).batches

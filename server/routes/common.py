@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from functools import partial
@@ -201,9 +202,8 @@ class _GuardedRoute(APIRoute):
                 return request
             settings = backend_of(request).settings
             limit = settings.max_upload_bytes if hasattr(self.endpoint, "takes_uploads") else settings.max_body_bytes
-            if is_run:
-                return await with_json(request, limit, MAX_CHAT_OBJECTS)
-            return await with_json(request, limit)
+            validate = partial(self.body_field.validate, loc=("body",))
+            return await with_json(request, limit, MAX_CHAT_OBJECTS if is_run else math.inf, validate)
 
         return guarded
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import replace
+from itertools import islice
 from typing import Annotated, Any, Literal
 from urllib.parse import quote, unquote
 
@@ -127,8 +128,8 @@ async def create_chat_completion(
     if (body.response_format or {}).get("type", "text") != "text":
         raise Refusal("unsupported_parameter", f"The agent answers in text. `{PLAIN}` takes `response_format`.")
 
-    history = history_of(
-        ((message, "") for message in body.messages),
+    history = await history_of(
+        body.messages,
         wrapped=True,
         timezone=x_timezone,
         thread_id=storable(unquote(x_thread_id or "")) or None,
@@ -172,7 +173,7 @@ def _name_user(request: Request, named: str | None) -> None:
 
 def _is_front_end_task(body: CompletionRequest) -> bool:
     first = body.messages[0]
-    spoken = [message.text for message in body.messages if message.role != "system"]
+    spoken = list(islice((message.text for message in body.messages if message.role != "system"), 2))
     return is_background_task(first.text if first.role == "system" else "", spoken)
 
 

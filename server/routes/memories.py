@@ -5,10 +5,8 @@ from typing import Any, Literal
 from uuid import UUID
 
 from fastapi import Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, Field, SkipValidation, ValidationError
+from pydantic import BaseModel, Field
 
-from ...infra.giving_way import without_haste
 from ...memory.archive import Archive, FactEnding, FactSource, FactStatus
 from ...memory.prompts import Category
 from ...memory.stated_facts import LONGEST_FACT
@@ -78,13 +76,8 @@ async def state_memory(fact: NewFact, user: User, backend: TheBackend) -> dict[s
 
 @router.post("/memories/import")
 @takes_uploads
-async def import_memories(request: Request, body: SkipValidation[Archive], user: User, backend: TheBackend) -> Imported:
+async def import_memories(request: Request, archive: Archive, user: User, backend: TheBackend) -> Imported:
     """Import conversations, or an export. They are searchable when this returns; what is there already is skipped."""
-    try:
-        # On the event loop, a large one would stall every chat for seconds.
-        archive = await without_haste(Archive.model_validate, body)
-    except ValidationError as error:
-        raise RequestValidationError([each | {"loc": ("body", *each["loc"])} for each in error.errors()]) from None
     if not (identity := identity_of(request)).trusted:
         await backend.conversations.screen_import(user, identity.claims, archive)
     return await import_archive(backend.memory, user, archive, trusted=identity.trusted, files=backend.files)

@@ -1,7 +1,9 @@
 """One caller, one bad file or one hanging model must not hold up the others."""
 
 import asyncio
+import math
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import SimpleNamespace
@@ -174,11 +176,11 @@ def test_only_the_recent_turns_of_others_are_reason_to_wait(clock):
     for clock.now, user in ((0, "bo"), (1, "ana"), (2, "ana")):
         turns.turn_begins(user)
     assert [turns.others_than(user) for user in ("ana", "bo", None)] == [True, True, True]
-    clock.now = 4
+    clock.now = 31
     assert [turns.others_than(user) for user in ("ana", "bo", None)] == [False, True, True]
 
 
-@pytest.mark.parametrize(("user", "pause"), [("ana", 1.3), ("bo", 0)])
+@pytest.mark.parametrize(("user", "pause"), [("ana", 1.5), ("bo", 0)])
 def test_a_threads_work_is_charged_and_gives_way_to_others_turns_for_two_seconds(clock, user, pause):
     turns, usual = giving_way.Chatting(), sys.getswitchinterval()
     turns.turn_begins("bo")
@@ -203,7 +205,7 @@ def test_a_thread_does_not_pause_with_a_lock_that_the_event_loop_may_need(clock)
     turns = giving_way.Chatting()
 
     def is_paused(_=None):
-        clock.now = began = clock.now + 0.01
+        clock.now = began = clock.now + 0.011
         turns.turn_begins("bo")
         turns.others_than("ana")
         return clock.now > began
@@ -241,7 +243,7 @@ async def test_work_between_two_statements_of_a_transaction_gives_way_for_two_se
         for _ in range(300):
             clock.now += 0.011
             turns.turn_begins("bo")
-        return round(clock.now - began - 3.3)
+        return clock.now - began > 4
 
     turns.turn_begins("bo")
     with side_threads.SideThreads() as threads, giving_way.giving_way(giving_way.Courtesy(turns, "ana")):
@@ -251,7 +253,50 @@ async def test_work_between_two_statements_of_a_transaction_gives_way_for_two_se
                 await tx.execute("select")
                 pauses += [threads.submit(pause_in_long_work).result() for _ in range(2)]
         pauses += [threads.submit(pause_in_long_work).result() for _ in range(2)]
-    assert pauses == [1, 0, 1, 0, 1, 1]
+    assert pauses == [True, False, True, False, True, True]
+
+
+async def test_a_job_gives_way_for_as_long_as_it_takes_but_not_in_a_transaction(db, clock):
+    turns = giving_way.Chatting()
+
+    def seconds_of_long_work():
+        began = clock.now
+        for _ in range(1000):
+            clock.now += 0.01
+            turns.turn_begins("bo")
+        return round(clock.now - began)
+
+    async with db.lend() as connection:
+        await postgres.Queries(connection).execute("select")
+    # Nobody is chatting when it begins.
+    with side_threads.SideThreads() as threads, giving_way.giving_way(giving_way.Courtesy(turns, None, math.inf)):
+        assert threads.submit(seconds_of_long_work).result() == 40
+        async with db.transaction() as tx:
+            await tx.execute("select")
+            assert threads.submit(seconds_of_long_work).result() == 10
+
+
+async def test_only_large_work_leaves_the_event_loop():
+    here = threading.get_ident()
+    assert await giving_way.aside_if_many(range(300), threading.get_ident) == here
+    assert await giving_way.aside_if_many(range(301), threading.get_ident) != here
+    assert await giving_way.aside_if_long(["a" * 5000] * 2, threading.get_ident) == here
+    assert await giving_way.aside_if_long(["a" * 5000] * 3, threading.get_ident) != here
+
+
+@pytest.mark.parametrize("route", ["/v1/chat/completions", "/v1/agui"])
+def test_a_long_history_is_answered_and_refused_as_a_short_one_is(user, model, route):
+    def send(count, **last):
+        earlier = [{"id": f"m{n}", "role": ("user", "assistant")[n % 2], "content": f"Line {n}"} for n in range(count)]
+        messages = [*earlier, {"id": "last", "role": "user", "content": "And now?"} | last]
+        return user.post(route, {"model": "scrubjay", "threadId": f"t{count}", "runId": "r", "messages": messages})
+
+    model.respond = lambda _: "Hello."
+    for count in (2, 4000):
+        assert "Hello." in send(count).text
+        assert f"Line {count - 1}" in model.requests[-1].text
+        refused = send(count, role=None)
+        assert refused.is_client_error and f"messages.{count}.role" in refused.text
 
 
 def request_of(method, connected=True):

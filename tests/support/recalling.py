@@ -42,7 +42,7 @@ class Store:
             for number, content in enumerate(contents)
         ]
         rows = [row | columns for row in prepare(messages)]
-        rows = tell.completed(user, rows) if tell else rows
+        rows = await tell.completed(user, rows) if tell else rows
         versions = await self.db.value("select store_memories(%s, %s, %s)", [user, thread, Jsonb(rows)])
         if tell:
             tell.stored(user, rows, *versions, thread=thread, thread_name=name)
