@@ -38,7 +38,7 @@ def _postgres(settings: Settings) -> str:
         state = "with Scrubjay's tables" if applied else "the first start will create the tables"
         if "scrubjay/016_vectors.sql" in applied:
             [(waiting,)] = connection.execute("select count(*) from memories where embedder <= 0")
-            state += f"; {waiting:,} memories wait for their vectors" if waiting else ""
+            state += f"; memories that wait for their vectors: {waiting:,}" if waiting else ""
         return f"version {connection.info.server_version // 10_000}, {state}"
 
 

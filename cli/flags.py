@@ -21,7 +21,7 @@ def add_setting_flags(parser: ArgumentParser, shown: Collection[str] | None = No
         elif name == "local":
             options = {"nargs": "?", "const": "default", "metavar": "MODEL"}
         text = (field.description or "").replace("%", "%%")
-        if isinstance(field.default, str | int | float):
+        if isinstance(field.default, str | int | float) and field.default != "":
             text += f" Default: {str(field.default).lower() if field.annotation is bool else field.default}."
         hidden = shown is not None and name not in shown
         group.add_argument(

@@ -97,7 +97,9 @@ class ServerSettings(BaseModel):
         description="The part of a busy node's time for one caller's costly requests. 1 is all.",
     )
     max_live_runs: int = Field(default=2000, ge=1, description="Runs at once on one node.")
-    daily_token_budget: int | None = Field(default=None, ge=1, description="Chat tokens for each user in a UTC day.")
+    daily_token_budget: int | None = Field(
+        default=None, ge=1, description="The model's tokens for each user in a UTC day, with background work."
+    )
 
     window_turns: int = Field(default=20, ge=2, description="About how many turns the model sees word for word.")
     window_tokens: int = Field(

@@ -123,7 +123,7 @@ async def test_it_tells_how_many_memories_wait_for_their_vectors(make_settings, 
     _, postgres = next(checks(make_settings()))
     assert "wait" not in await postgres()
     await Store(db).say("I keep bees", "I knit")
-    assert "2 memories wait for their vectors" in await postgres()
+    assert "memories that wait for their vectors: 2" in await postgres()
 
 
 async def test_a_sound_installation_passes_and_is_not_migrated(make_settings, empty_database_url, sound):
