@@ -4,8 +4,8 @@ import asyncio
 import time
 import types
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator
+from contextlib import aclosing, asynccontextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -36,6 +36,8 @@ _SECONDS_FOR_A_FIRST_CALL = 1
 # A request for a run has done its work by then, and only waits for the model.
 _SECONDS_TO_BEGIN_A_RUN = 0.2
 _SECONDS_TO_EMBED_A_TOKEN = 25e-6
+# Passing on a few tokens takes less, and is part of a run.
+_FREE_CHUNK = 0.002
 
 
 @dataclass
@@ -140,6 +142,16 @@ class Charges:
             cost = request.cost + bill.seconds
             self._charge(account, max(0, cost - expected))
             account.costs[route] = max(cost, expected / 2)
+
+    async def follow(self, user: str | None, route: str, chunks: AsyncGenerator[T]) -> AsyncGenerator[T]:
+        """A stream of events works after its route has returned. It never waits, but its user's next ones may."""
+        async with aclosing(chunks):
+            while (chunk := await _timed(anext(chunks, None), bill := Bill())) is not None:
+                if user is not None and bill.seconds > _FREE_CHUNK:
+                    account = self._accounts.setdefault(user, _Account())
+                    self._charge(account, bill.seconds)
+                    account.costs[route] = max(account.costs.get(route, 0), bill.seconds)
+                yield chunk
 
     async def _billed(self, user: str | None, work: Awaitable[T], bill: Bill) -> T:
         token = BILL.set(bill)

@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from sse_starlette import EventSourceResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
@@ -82,6 +83,8 @@ class RequestMeter:
         response = await self._charges.run(caller.user, route.name, size, answer)
         if isinstance(response, StreamingResponse):
             response.body_iterator = self._paced(caller, response.body_iterator)
+        elif isinstance(response, EventSourceResponse) and isinstance(response.body_iterator, AsyncGenerator):
+            response.body_iterator = self._charges.follow(caller.user, route.name, response.body_iterator)
         return response
 
     async def serve_run(self, caller: Identity, route: Route, request: Request, size: int) -> Response:

@@ -13,6 +13,7 @@ import psycopg
 import pytest
 from fastapi import Request, Response
 from pydantic import TypeAdapter, ValidationError
+from sse_starlette import EventSourceResponse
 from starlette.requests import ClientDisconnect
 from support.remembering import extractor
 from support.servers import KEY, wait_for
@@ -147,6 +148,37 @@ async def test_a_caller_who_has_spent_their_share_waits_while_others_chat(clock,
     assert await seconds_of("ana", "search", 1) == 30
     others.others_than = lambda _: False
     assert await wait_of("ana", "search", 1) == await wait_of("ana", "list", 0.001) == 0
+
+
+async def test_what_a_stream_of_events_costs_later_makes_its_users_next_one_wait(clock, monkeypatch):
+    meter, closed = metering.RequestMeter(Settings(api_key=KEY, caller_share=0.5)), []
+
+    async def sleep(seconds):
+        clock.now += seconds
+
+    async def events():
+        try:
+            clock.cpu += 0.409
+            yield b"the whole thread"
+            yield b"a token"
+        finally:
+            closed.append(True)
+
+    async def read(request):
+        return request
+
+    async def handle(_):
+        return EventSourceResponse(events())
+
+    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock, timeout=asyncio.timeout))
+    meter.chatting.turn_begins("bo")
+    began = []
+    for _ in range(2):
+        response = await meter.serve(Identity("ana"), metering.Route("join", read, handle), request_of("GET"), 0)
+        began.append(round(clock.now))
+        assert await anext(response.body_iterator) == b"the whole thread"
+        await response.body_iterator.aclose()
+    assert (began, closed) == ([0, 2], [True, True])
 
 
 async def test_a_routes_first_call_goes_alone_and_costly_ones_go_two_at_once():
