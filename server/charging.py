@@ -1,6 +1,7 @@
 """Charging callers for the CPU time that their requests take. One may cost as much as a thousand others."""
 
 import asyncio
+import math
 import time
 import types
 from collections import defaultdict
@@ -38,6 +39,8 @@ _SECONDS_TO_BEGIN_A_RUN = 0.2
 _SECONDS_TO_EMBED_A_TOKEN = 25e-6
 # Passing on a few tokens takes less, and is part of a run.
 _FREE_CHUNK = 0.002
+# A stream that pauses for so long had nothing to send. Hours of its polling must not be charged to its next chunk.
+_IDLE_SECONDS = 0.5
 
 
 @dataclass
@@ -146,7 +149,7 @@ class Charges:
     async def follow(self, user: str | None, route: str, chunks: AsyncGenerator[T]) -> AsyncGenerator[T]:
         """A stream of events works after its route has returned. It never waits, but its user's next ones may."""
         async with aclosing(chunks):
-            while (chunk := await _timed(anext(chunks, None), bill := Bill())) is not None:
+            while (chunk := await _timed(anext(chunks, None), bill := Bill(), _IDLE_SECONDS)) is not None:
                 if user is not None and bill.seconds > _FREE_CHUNK:
                     account = self._accounts.setdefault(user, _Account())
                     self._charge(account, bill.seconds)
@@ -209,8 +212,11 @@ def _cost_of_body(size: int) -> float:
 
 
 @types.coroutine
-def _timed(work: Awaitable[T], bill: Bill) -> Generator[Any, Any, T]:
-    """Note the CPU time from each pause to the next. The clock would also count a slow client, and others' work."""
+def _timed(work: Awaitable[T], bill: Bill, forgiven_after: float = math.inf) -> Generator[Any, Any, T]:
+    """Note the CPU time from each pause to the next. The clock would also count a slow client, and others' work.
+
+    A pause of more than `forgiven_after` seconds clears the bill.
+    """
     inner = work.__await__()
     resume: Callable[[Any], Any] = inner.send
     value: Any = None
@@ -223,7 +229,10 @@ def _timed(work: Awaitable[T], bill: Bill) -> Generator[Any, Any, T]:
         finally:
             step = time.thread_time() - began
             bill.seconds += step + max(0, step - _LONG_STEP) * (_LONG_STEP_WEIGHT - 1)
+        paused = time.monotonic()
         try:
             resume, value = inner.send, (yield awaited)
         except BaseException as error:
             resume, value = inner.throw, error
+        if time.monotonic() - paused > forgiven_after:
+            bill.seconds = 0

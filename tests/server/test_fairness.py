@@ -181,6 +181,28 @@ async def test_what_a_stream_of_events_costs_later_makes_its_users_next_one_wait
     assert (began, closed) == ([0, 2], [True, True])
 
 
+@pytest.mark.parametrize(("cpu", "waits"), [(0, False), (1, True)])
+async def test_a_stream_that_was_idle_for_hours_is_charged_only_for_its_next_event(clock, monkeypatch, cpu, waits):
+    charges = charging.Charges(0.05, SimpleNamespace(others_than=lambda _: True))
+
+    async def sleep(seconds):
+        clock.now += seconds
+
+    async def events():
+        for _ in range(4 * 3600):
+            clock.cpu += 0.001
+            asyncio.get_running_loop().call_soon(setattr, clock, "now", clock.now + 1)
+            await asyncio.sleep(0)
+        clock.cpu += cpu
+        yield b"news"
+
+    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock, timeout=asyncio.timeout))
+    assert [chunk async for chunk in charges.follow("ana", "events", events())] == [b"news"]
+    began = clock.now
+    await charges.run("ana", "events", 0, lambda: asyncio.sleep(0))
+    assert (clock.now > began) == waits
+
+
 async def test_a_routes_first_call_goes_alone_and_costly_ones_go_two_at_once():
     charges, running, at_once = charging.Charges(0.1, SimpleNamespace(others_than=lambda _: True)), set(), []
 
