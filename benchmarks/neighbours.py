@@ -1,6 +1,6 @@
 """What a noisy user, who drives every route at its limits, costs everybody else.
 
-    python -m benchmarks.neighbours                 # under four minutes; exits with 1 if a goal is missed
+    python -m benchmarks.neighbours                 # about five minutes; exits with 1 if a goal is missed
     python -m benchmarks.neighbours --costs         # only each route's CPU time, which holds on a busy machine
     python -m benchmarks.neighbours every retry     # only the phases and the routes whose names hold these words
 
