@@ -50,7 +50,8 @@ def turn(bench: Bench, size: int) -> Times:
 
 
 def long_message(bench: Bench, size: int) -> Times:
-    return through(bench.bulk, ALL, seed.new_user, partial(chat, length=size), 3)
+    """Two tries, since a third message of the greatest length would wait for its user's share of the CPU."""
+    return through(bench.bulk, ALL, seed.new_user, partial(chat, length=size), 2)
 
 
 def approval(bench: Bench, size: int) -> Times:
