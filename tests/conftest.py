@@ -7,6 +7,7 @@ import os
 import psycopg
 import pytest
 from support.databases import new_database
+from support.servers import Stream
 
 from scrubjay.infra.embedded import embedded_services
 from scrubjay.infra.migrate import migrate
@@ -32,6 +33,14 @@ def pytest_collection():
     finally:
         gc.freeze()
         gc.enable()
+
+
+@pytest.fixture(autouse=True)
+def close_streams():
+    earlier = len(Stream.opened)
+    yield
+    while len(Stream.opened) > earlier:
+        Stream.opened.pop().close()
 
 
 @pytest.fixture(scope="session")

@@ -8,6 +8,7 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import httpx
 from pydantic import SecretStr
@@ -118,7 +119,12 @@ class Event:
 class Stream:
     """An SSE response that is read as far as the test wants. `events` holds what has been read."""
 
+    # Each is kept until its test ends. The garbage collector would close a dropped one at any moment, even while its
+    # thread holds the lock of httpx's pool, and then wait for that lock forever.
+    opened: ClassVar[list] = []
+
     def __init__(self, response, earlier=()):
+        self.opened.append(self)
         self.response = response
         self.events = list(earlier)
         assert response.status_code == 200, response.read()
