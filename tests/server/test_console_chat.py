@@ -71,6 +71,24 @@ def test_retry_regenerate_edit_copy_rate_rename_and_search(page, model, user):
     expect(page.locator(".threads mark")).to_have_text("crate")
 
 
+def test_the_panel_stays_on_a_chosen_reply_until_the_next_turn(page, model, user, go):
+    user.post("/v1/memories", {"text": "I am allergic to peanuts", "standing": True})
+    model.script("First", reply("Second reply", hold_after=1, until=go), "Third")
+    say(page, "Hello")
+    answered(page, "First")
+    say(page, "Go on")
+    expect(replies(page).last).to_have_text("Second")
+    page.locator(".chip").first.press("Enter")
+    expect(page.locator(".about-reply")).to_have_text("For “First”")
+    go.set()
+    answered(page, "Second reply")
+    expect(page.locator(".chip")).to_have_count(2)
+    expect(page.locator(".about-reply")).to_have_text("For “First”")
+    say(page, "Thanks")
+    answered(page, "Third")
+    expect(page.locator(".about-reply")).to_have_count(0)
+
+
 def test_a_slow_reply_says_so_and_its_mark_follows_it_when_it_is_left(page, model, go):
     page.clock.install()
     model.script(reply("One moment", hold_after=1, until=go, calls=[call("send_email", to="a@example.com")]))
@@ -85,6 +103,7 @@ def test_a_slow_reply_says_so_and_its_mark_follows_it_when_it_is_left(page, mode
     expect(page.locator(".threads .dot")).to_have_accessible_name("Waiting for approval")
     page.context.set_offline(True)
     page.locator(".threads a").click()
+    expect(button(page, "What can you do?")).to_have_count(0)
     page.locator(".composer textarea").fill("Still here")
     page.context.set_offline(False)
     expect(page.locator(".approval")).to_be_visible()

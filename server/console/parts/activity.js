@@ -27,6 +27,8 @@ export function activityPanel(recalledFor) {
   // The reply that the panel is about, the latest one, and the reasons that only a run's own event gives.
   let [selected, latest] = [];
   let reasons = new Map();
+  // The steps of the current turn, and of the turn in which the user chose a reply. The choice lasts until the next.
+  let [steps, stepsAtChoice] = [];
 
   async function select({ id, content }) {
     selected = id;
@@ -36,6 +38,7 @@ export function activityPanel(recalledFor) {
   }
 
   async function reveal(reply) {
+    stepsAtChoice = steps;
     await select(reply);
     if (!panel.element.checkVisibility()) panel.element.showPopover();
     recalled.scrollIntoView({ block: "nearest" });
@@ -61,6 +64,8 @@ export function activityPanel(recalledFor) {
     graph.show(turn.node ?? (waiting ? "approval_interrupt" : null), turn.visited);
     showPlan(turn.plan);
     reasons = new Map(turn.recalled?.map(({ id, why }) => [id, why]));
+    steps = turn.visited;
+    if (steps === stepsAtChoice) return;
     // The events of a run that has ended are replayed as they were, with whatever has been forgotten since.
     if (thread?.status === "running" || !thread) {
       selected = latest = null;
