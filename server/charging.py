@@ -146,11 +146,14 @@ class Charges:
             self._charge(account, max(0, cost - expected))
             account.costs[route] = max(cost, expected / 2)
 
-    async def follow(self, user: str | None, route: str, chunks: AsyncGenerator[T]) -> AsyncGenerator[T]:
+    def follow(self, user: str | None, route: str, chunks: AsyncGenerator[T]) -> AsyncGenerator[T]:
         """A stream of events works after its route has returned. It never waits, but its user's next ones may."""
+        return chunks if user is None or self._share == 1 else self._charged(user, route, chunks)
+
+    async def _charged(self, user: str, route: str, chunks: AsyncGenerator[T]) -> AsyncGenerator[T]:
         async with aclosing(chunks):
             while (chunk := await _timed(anext(chunks, None), bill := Bill(), _IDLE_SECONDS)) is not None:
-                if user is not None and bill.seconds > _FREE_CHUNK:
+                if bill.seconds > _FREE_CHUNK:
                     account = self._accounts.setdefault(user, _Account())
                     self._charge(account, bill.seconds)
                     account.costs[route] = max(account.costs.get(route, 0), bill.seconds)
