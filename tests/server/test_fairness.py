@@ -110,20 +110,19 @@ def clock(monkeypatch):
     def sleep(seconds):
         clock.now += seconds
 
+    async def wait(seconds):
+        sleep(seconds)
+
+    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=wait, Lock=asyncio.Lock, timeout=asyncio.timeout))
     fake = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.cpu, sleep=sleep)
     for module in (charging, giving_way, loops, postgres, side_threads):
         monkeypatch.setattr(module, "time", fake)
     return clock
 
 
-async def test_a_caller_who_has_spent_their_share_waits_while_others_chat(clock, monkeypatch):
+async def test_a_caller_who_has_spent_their_share_waits_while_others_chat(clock):
     others = SimpleNamespace(others_than=lambda _: True)
     charges = charging.Charges(0.1, others)
-
-    async def sleep(seconds):
-        clock.now += seconds
-
-    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock, timeout=asyncio.timeout))
 
     async def wait_of(user, route, cpu, size=0, steps=200):
         async def work():
@@ -150,11 +149,8 @@ async def test_a_caller_who_has_spent_their_share_waits_while_others_chat(clock,
     assert await wait_of("ana", "search", 1) == await wait_of("ana", "list", 0.001) == 0
 
 
-async def test_what_a_stream_of_events_costs_later_makes_its_users_next_one_wait(clock, monkeypatch):
+async def test_what_a_stream_of_events_costs_later_makes_its_users_next_one_wait(clock):
     meter, closed = metering.RequestMeter(Settings(api_key=KEY, caller_share=0.5)), []
-
-    async def sleep(seconds):
-        clock.now += seconds
 
     async def events():
         try:
@@ -170,7 +166,6 @@ async def test_what_a_stream_of_events_costs_later_makes_its_users_next_one_wait
     async def handle(_):
         return EventSourceResponse(events())
 
-    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock, timeout=asyncio.timeout))
     meter.chatting.turn_begins("bo")
     began = []
     for _ in range(2):
@@ -182,11 +177,8 @@ async def test_what_a_stream_of_events_costs_later_makes_its_users_next_one_wait
 
 
 @pytest.mark.parametrize(("cpu", "waits"), [(0, False), (1, True)])
-async def test_a_stream_that_was_idle_for_hours_is_charged_only_for_its_next_event(clock, monkeypatch, cpu, waits):
+async def test_a_stream_that_was_idle_for_hours_is_charged_only_for_its_next_event(clock, cpu, waits):
     charges = charging.Charges(0.05, SimpleNamespace(others_than=lambda _: True))
-
-    async def sleep(seconds):
-        clock.now += seconds
 
     async def events():
         for _ in range(4 * 3600):
@@ -196,7 +188,6 @@ async def test_a_stream_that_was_idle_for_hours_is_charged_only_for_its_next_eve
         clock.cpu += cpu
         yield b"news"
 
-    monkeypatch.setattr(charging, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock, timeout=asyncio.timeout))
     assert [chunk async for chunk in charges.follow("ana", "events", events())] == [b"news"]
     began = clock.now
     await charges.run("ana", "events", 0, lambda: asyncio.sleep(0))
